@@ -1,0 +1,100 @@
+//go:build linux && cgo
+
+// CUPTI's callback interface, with one subscriber.
+
+#include "sim.h"
+
+#include <stdatomic.h>
+
+enum { DRIVER = 1, RESOURCE = 3, STATE = 6, DOMAINS, IDS = 512 };
+enum { BAD_PARAMETER = 1, BAD_CONTEXT = 3, TAKEN = 39 };
+
+typedef void (*subscriber)(void *, int domain, unsigned id, const void *data);
+static _Atomic subscriber callback;
+static atomic_char enabled[DOMAINS][IDS], silent;
+
+int sim_has_fault(const char *name) {
+	static const char *_Atomic fault;
+	if (!fault) {
+		const char *value = getenv("SIMCUDA_FAULT");
+		fault = value ? strdup(value) : "";
+	}
+	return strcmp(fault, name) == 0;
+}
+
+static void notify(int domain, unsigned id, const void *data) {
+	subscriber f = callback;
+	if (f && enabled[domain][id] && !silent) f(NULL, domain, id, data);
+}
+
+int sim_is_traced(unsigned id) { return enabled[DRIVER][id]; }
+
+void sim_notify_call(unsigned id, const struct callback *call) { notify(DRIVER, id, call); }
+
+void sim_notify_context(int created, struct context *context) {
+	notify(RESOURCE, created ? 1 : 2, (void *[]){context, NULL, NULL});
+}
+
+static int subscribe(word *handle, subscriber f) {
+	if (callback || sim_has_fault("cupti-taken")) return TAKEN;
+	silent = sim_has_fault("cupti-silent");
+	callback = f;
+	*handle = 1;
+	return OK;
+}
+
+static int unsubscribe(void) {
+	callback = NULL;
+	for (int domain = 0; domain < DOMAINS; domain++)
+		for (int id = 0; id < IDS; id++) enabled[domain][id] = 0;
+	return OK;
+}
+
+static int enable(unsigned on, word handle, unsigned domain, unsigned id) {
+	if (!handle || domain >= DOMAINS || id >= IDS) return BAD_PARAMETER;
+	enabled[domain][id] = on != 0;
+	return OK;
+}
+
+static int callback_name(unsigned domain, unsigned id, const char **name) {
+	*name = domain == DRIVER ? sim_function_at(id) : NULL;
+	return *name ? OK : BAD_PARAMETER;
+}
+
+static int device_id(const struct context *context, uint32_t *device) {
+	if (!context) return BAD_CONTEXT;
+	*device = context->device;
+	return OK;
+}
+
+static int result_name(int result, const char **name) {
+	*name = result == TAKEN ? "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED" : "CUPTI_ERROR_UNKNOWN";
+	return OK;
+}
+
+static int go_silent(void) {
+	silent = 1;
+	return OK;
+}
+
+static int give_up(void) {
+	struct { int result; const char *message; } state = {999, "a simulated fatal error"};
+	notify(STATE, 1, &state);
+	return go_silent();
+}
+
+word sim_cupti_lookup(const char *name) {
+	static const struct { const char *name; void *function; } table[] = {
+		{"cuptiSubscribe", subscribe},
+		{"cuptiUnsubscribe", unsubscribe},
+		{"cuptiEnableCallback", enable},
+		{"cuptiGetCallbackName", callback_name},
+		{"cuptiGetDeviceId", device_id},
+		{"cuptiGetResultString", result_name},
+		{"simCuptiGoSilent", go_silent},
+		{"simCuptiGiveUp", give_up},
+	};
+	for (size_t i = 0; i < sizeof table / sizeof *table && !sim_has_fault("cupti-missing"); i++)
+		if (strcmp(table[i].name, name) == 0) return (word)table[i].function;
+	return 0;
+}

@@ -1,0 +1,13 @@
+// Package simcuda is a stand-in for the CUDA driver and CUPTI, behind their C ABI.
+// It has two devices, keeps memory, streams, pools and graphs, and runs no kernel.
+//
+// Linked into a Go program it defines none of the driver's symbols. Compiled with
+// -DSIMCUDA_SHARED it is a libcuda.so.1 that exports them, along with SharedLookup.
+//
+// For gpumem's own tests, SIMCUDA_FAULT makes it misbehave: init, cupti-missing,
+// cupti-taken, cupti-silent or no-injection. The functions simCuptiGiveUp and
+// simCuptiGoSilent break CUPTI later on.
+package simcuda
+
+// SharedLookup is the name of the lookup function that the shared library exports.
+const SharedLookup = "gpumem_simcuda_lookup"

@@ -1,0 +1,114 @@
+//go:build linux && cgo
+
+// Streams, events and capture.
+
+#include "sim.h"
+
+enum { LEGACY = 1, PER_THREAD = 2, RELAXED = 2, MAX_CAPTURES = 256 };
+
+static __thread struct object legacy, per_thread;
+static __thread int capture_mode;
+static struct { struct object *graph; struct context *context; } captures[MAX_CAPTURES];
+static int open_captures;
+
+int sim_stream(word handle, struct object **out) {
+	if (handle > PER_THREAD) return (*out = sim_find(handle, STREAM)) ? (*out)->context->fault : INVALID_HANDLE;
+	struct object *s = *out = handle == PER_THREAD || (!handle && sim_per_thread) ? &per_thread : &legacy;
+	TRY(sim_current(&s->context));
+	s->device = s->context->device;
+	return OK;
+}
+
+static int create(word *out, enum type type) {
+	struct context *c;
+	TRY(sim_current(&c));
+	if (!out) return INVALID_VALUE;
+	*out = sim_new_handle(type, c)->base;
+	return OK;
+}
+
+int sim_stream_create(word *out) { return create(out, STREAM); }
+int sim_event_create(word *out) { return create(out, EVENT); }
+int sim_event_destroy(word event) { return sim_delete(sim_find(event, EVENT)); }
+
+static void end_capture(struct object *graph) {
+	for (int i = 0; i < open_captures; i++)
+		if (captures[i].graph == graph) captures[i] = captures[--open_captures];
+	for (struct object *o = sim_objects; o; o = o->next)
+		if ((o->type & (STREAM | EVENT)) && o->owner == graph) o->owner = NULL;
+	if (per_thread.owner == graph) per_thread.owner = NULL;
+}
+
+int sim_stream_destroy(word stream) {
+	struct object *s = sim_find(stream, STREAM);
+	if (s && s->owner) end_capture(s->owner);
+	return sim_delete(s);
+}
+
+int sim_stream_wait(word stream) {
+	struct object *s;
+	TRY(sim_stream(stream, &s));
+	if (s->owner) {
+		s->owner->graph.broken = 1;
+		return STREAM_CAPTURE_UNSUPPORTED;
+	}
+	sim_pools_idle(s->device);
+	return s->context->fault = s->context->faulting;
+}
+
+int sim_event_record(word event, word stream) {
+	struct object *e = sim_find(event, EVENT), *s;
+	TRY(sim_stream(stream, &s));
+	if (!e) return INVALID_HANDLE;
+	e->owner = s->owner;
+	return OK;
+}
+
+int sim_stream_wait_event(word stream, word event) {
+	struct object *e = sim_find(event, EVENT), *s;
+	TRY(sim_stream(stream, &s));
+	if (!e) return INVALID_HANDLE;
+	if (e->owner) s->owner = e->owner;
+	return OK;
+}
+
+int sim_capture_mode(int *mode) {
+	int previous = capture_mode;
+	capture_mode = *mode;
+	*mode = previous;
+	return OK;
+}
+
+// Invalidates the captures in a context, or in all. Some calls are harmless in relaxed mode.
+int sim_break_captures(struct context *context, int only_if_strict) {
+	int result = OK;
+	if (only_if_strict && capture_mode == RELAXED) return OK;
+	for (int i = 0; i < open_captures; i++)
+		if (!context || captures[i].context == context) {
+			captures[i].graph->graph.broken = 1;
+			result = STREAM_CAPTURE_UNSUPPORTED;
+		}
+	return result;
+}
+
+int sim_capture_begin(word stream) {
+	struct object *s;
+	TRY(sim_stream(stream, &s));
+	if (s == &legacy) return STREAM_CAPTURE_UNSUPPORTED;
+	if (s->owner) return ILLEGAL_STATE;
+	if (open_captures == MAX_CAPTURES) return OUT_OF_MEMORY;
+	captures[open_captures].graph = s->owner = sim_new_handle(GRAPH, NULL);
+	captures[open_captures++].context = s->context;
+	return OK;
+}
+
+int sim_capture_end(word stream, word *out) {
+	struct object *s, *graph;
+	TRY(sim_stream(stream, &s));
+	if (!(graph = s->owner)) return ILLEGAL_STATE;
+	end_capture(graph);
+	*out = graph->graph.broken ? 0 : graph->base;
+	if (*out) return OK;
+	sim_delete(graph);
+	return STREAM_CAPTURE_INVALIDATED;
+}

@@ -1,0 +1,72 @@
+//go:build linux && cgo
+
+// Virtual memory: a block lives while it has a handle or a mapping.
+
+#include "sim.h"
+
+static struct mapping {
+	word base;
+	size_t size;
+	struct object *block;
+	struct mapping *next;
+} *mappings;
+
+int sim_reserve(word *out, size_t size) { return sim_take(out, RESERVED, NULL, 0, size, NULL); }
+
+int sim_unreserve(word base) { return sim_delete(sim_find(base, RESERVED)) ? INVALID_VALUE : OK; }
+
+int sim_block_create(word *out, size_t size, const unsigned *properties) {
+	unsigned device = properties[3];
+	if (!out || !size || size % (2 * MiB) || device >= DEVICES) return INVALID_VALUE;
+	if (size > DEVICE_BYTES - sim_used(device)) return OUT_OF_MEMORY;
+	struct object *b = sim_new_handle(BLOCK, NULL);
+	b->device = device;
+	b->block.bytes = size;
+	b->block.references = 1;
+	sim_devices[device].large += size;
+	*out = b->base;
+	return OK;
+}
+
+int sim_block_release(word handle) {
+	struct object *b = sim_find(handle, BLOCK);
+	if (!b) return INVALID_VALUE;
+	if (--b->block.references) return OK;
+	sim_devices[b->device].large -= b->block.bytes;
+	return sim_delete(b);
+}
+
+int sim_block_retain(word *out, word address) {
+	for (struct mapping *m = mappings; m; m = m->next)
+		if (address - m->base < m->size) {
+			m->block->block.references++;
+			*out = m->block->base;
+			return OK;
+		}
+	return INVALID_VALUE;
+}
+
+int sim_map(word base, size_t size, size_t offset, word handle) {
+	struct object *b = sim_find(handle, BLOCK);
+	if (!b || offset || !sim_find_within(base, size, RESERVED)) return INVALID_VALUE;
+	struct mapping *m = malloc(sizeof *m);
+	if (!m) return OUT_OF_MEMORY;
+	*m = (struct mapping){base, size, b, mappings};
+	mappings = m;
+	b->block.references++;
+	return OK;
+}
+
+int sim_unmap(word base, size_t size) {
+	int result = INVALID_VALUE;
+	for (struct mapping **link = &mappings, *m; (m = *link);) {
+		if (m->base - base >= size) {
+			link = &m->next;
+			continue;
+		}
+		*link = m->next;
+		result = sim_block_release(m->block->base);
+		free(m);
+	}
+	return result;
+}
