@@ -1,0 +1,77 @@
+package ledger
+
+// Kind is a sort of memory or handle.
+type Kind uint8
+
+// Device memory, then pinned host memory, then handles.
+const (
+	Plain Kind = iota
+	Managed
+	Array
+	Pooled
+	Graphed
+	Virtual
+
+	Pinned
+	Registered
+	HostPooled
+	HostVirtual
+
+	Stream
+	Event
+	Module
+	Library
+	Graph
+	GraphExec
+	Context
+	Pool
+	AddressRange
+
+	kinds
+)
+
+// fate is what the end of its context does to a resource.
+type fate uint8
+
+const (
+	outlives fate = iota
+	staysALeak
+	settles
+)
+
+var kindTable = [kinds]struct {
+	name  string
+	space Kind // kinds that share ids, so that one's free function may release another
+	fate  fate
+}{
+	Plain:        {"device", Plain, staysALeak},
+	Managed:      {"managed", Plain, staysALeak},
+	Array:        {"array", Array, staysALeak},
+	Pooled:       {"pool memory", Plain, outlives},
+	Graphed:      {"graph memory", Plain, outlives},
+	Virtual:      {"virtual", Virtual, outlives},
+	Pinned:       {"pinned", Plain, staysALeak},
+	Registered:   {"registered", Registered, staysALeak},
+	HostPooled:   {"pinned", Plain, outlives},
+	HostVirtual:  {"pinned", Virtual, outlives},
+	Stream:       {"stream", Stream, settles},
+	Event:        {"event", Event, settles},
+	Module:       {"module", Module, settles},
+	Library:      {"module", Library, outlives},
+	Graph:        {"graph", Graph, outlives},
+	GraphExec:    {"graph executable", GraphExec, outlives},
+	Context:      {"context", Context, settles},
+	Pool:         {"pool", Pool, outlives},
+	AddressRange: {"address range", AddressRange, outlives},
+}
+
+func (k Kind) String() string { return kindTable[k].name }
+
+// OnDevice reports whether the kind counts as an allocation and towards the peak.
+func (k Kind) OnDevice() bool { return k < Pinned }
+
+// IsHandle reports whether the kind has no size.
+func (k Kind) IsHandle() bool { return k >= Stream }
+
+// inPool reports whether freeing the kind leaves its memory with the driver.
+func (k Kind) inPool() bool { return k == Pooled || k == Graphed || k == HostPooled }

@@ -1,0 +1,83 @@
+package ledger
+
+import "github.com/gpumem/gpumem/internal/stack"
+
+// Amount is some allocations or copies.
+type Amount struct {
+	Count int
+	Bytes int64
+}
+
+func (a *Amount) add(bytes int64) { a.Count, a.Bytes = a.Count+1, a.Bytes+bytes }
+
+// Plus returns the sum of two amounts.
+func (a Amount) Plus(b Amount) Amount { return Amount{a.Count + b.Count, a.Bytes + b.Bytes} }
+
+// Tally is what the per-run limits are about.
+type Tally struct {
+	Allocated Amount
+	Copied    int64 // between host and device
+}
+
+func (t Tally) plus(o Tally) Tally { return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied} }
+
+func (t Tally) atLeast(o Tally) Tally {
+	return Tally{
+		Amount{max(t.Allocated.Count, o.Allocated.Count), max(t.Allocated.Bytes, o.Allocated.Bytes)},
+		max(t.Copied, o.Copied),
+	}
+}
+
+// Result is the account of a closed scope. Each Maybe figure is what its
+// namesake would be if every event that is nobody's were the scope's.
+type Result struct {
+	Runs              int
+	Total, MaybeTotal Tally
+	Worst, MaybeWorst Tally // each figure from the run in which it was highest
+	Peak, MaybePeak   int64
+	MaybeFinalized    bool
+	Pinned            int64
+
+	Survivors []Holding
+	Kept      []Holding // by warm-up
+	Doubtful  []Holding // nobody's, and not this scope's to judge
+
+	Sites    []SiteUse // in no order
+	Streams  []StreamUse
+	Kernels  []KernelUse
+	Timeline Timeline
+	Contexts []uintptr
+
+	Blind       string // why any figure may be too low
+	BlindCopies string // why the copies may be wrong
+	Overlapped  bool   // an unrelated scope was open at some time
+	UsedPool    bool
+	LoadedCode  Amount
+	Primaries   []int // devices whose primary context it started
+}
+
+// SiteUse is what one call site did.
+type SiteUse struct {
+	Site                                 *stack.Site
+	Allocated, AtPeak, Finalized, Copied Amount
+
+	live  Amount
+	peaks uint64
+}
+
+// StreamUse is what happened on one stream.
+type StreamUse struct {
+	Stream    uintptr
+	Allocated Amount
+	Copies    [3]Amount // by Direction
+	Launches  int
+}
+
+// KernelUse is the launches of one kernel.
+type KernelUse struct {
+	*Kernel
+	Launches      int
+	Streams       []uintptr
+	DynamicShared int64   // the most that a launch asked for
+	Context       uintptr // of the last launch
+}
