@@ -1,0 +1,169 @@
+package trace
+
+import (
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// call is one driver call, as seen from its callback.
+type call struct {
+	ledger.Call
+	row      *row
+	result   int
+	injected bool
+
+	params, symbol, native, thread uintptr
+}
+
+func (c *call) has(r role) bool { return c.row.params[r].name != "" }
+
+// arg returns a parameter, or 0 if the function has none in that role.
+func (c *call) arg(r role) uintptr {
+	at := c.params + c.row.params[r].offset
+	switch {
+	case !c.has(r):
+		return 0
+	case r == narrow:
+		return uintptr(*cuda.Foreign[uint32](at))
+	}
+	return *cuda.Foreign[uintptr](at)
+}
+
+// made returns the handle that the call produced.
+func (c *call) made() uintptr {
+	if at := c.arg(out); at != 0 {
+		return *cuda.Foreign[uintptr](at)
+	}
+	return 0
+}
+
+func (c *call) setStream(s uintptr) {
+	switch {
+	case s == 0 && c.row.perThread:
+		c.Stream = cuda.PerThreadStream
+	case s == cuda.LegacyStream:
+		c.Stream = 0
+	default:
+		c.Stream = s
+	}
+}
+
+func (t *Tracer) who() ledger.Who {
+	goroutine := stack.Goroutine()
+	return ledger.Who{Goroutine: goroutine, Label: stack.Label(), Root: t.sites.RootOf(goroutine)}
+}
+
+// identify fills in who is calling, from where, and on which device.
+func (t *Tracer) identify(c *call) {
+	c.Site = t.sites.Here(c.row.api, stack.Native{ID: c.native, Resolve: nativeFrames})
+	c.Who = ledger.Who{Goroutine: stack.Goroutine(), Label: stack.Label(), Root: c.Site.Root}
+	if t.lent.Load() > 0 {
+		t.borrow(c)
+	}
+	t.locate(c)
+}
+
+// identifyCaller is identify for a call whose line no report shows.
+func (t *Tracer) identifyCaller(c *call) {
+	if t.lent.Load() > 0 {
+		t.identify(c)
+		return
+	}
+	c.Who = t.who()
+	t.locate(c)
+}
+
+func (t *Tracer) locate(c *call) {
+	if state := t.context(c.Context); state != nil {
+		c.Device = state.device
+	} else {
+		c.Context = 0
+	}
+}
+
+// returned is a switch, not a table of functions, so that c stays off the heap.
+func (t *Tracer) returned(c *call) {
+	c.setStream(c.arg(stream))
+	if c.injected {
+		t.injectedInto(c)
+	}
+	if c.result != 0 {
+		t.failed(c)
+		return
+	}
+	switch c.row.action {
+	case allocate:
+		t.record(c, c.row.kind, c.made(), int64(c.arg(size)))
+	case allocatePitched:
+		t.record(c, c.row.kind, c.made(), *cuda.Foreign[int64](c.arg(desc))*int64(c.arg(size)))
+	case allocateArray2D, allocateArray3D:
+		t.record(c, c.row.kind, c.made(), arrayBytes(c))
+	case register:
+		t.record(c, c.row.kind, c.arg(handle), int64(c.arg(size)))
+	case allocateAsync:
+		t.allocateAsync(c)
+	case release:
+		t.release(c)
+	case releaseAsync:
+		t.releaseAsync(c)
+	case create:
+		t.create(c)
+	case createPool:
+		t.createPool(c)
+	case createContext:
+		c.Context = c.made()
+		t.record(c, c.row.kind, c.made(), 0)
+	case endGreenContext:
+		t.forgetUnannounced()
+		t.release(c)
+	case retainPrimary:
+		t.retainPrimary(c)
+	case setLimit:
+		t.setLimit(c)
+	case loadModule, loadLibrary:
+		t.load(c)
+	case createBlock, mapBlock, unmapBlocks, retainBlock, releaseBlock:
+		t.changeVirtual(c)
+	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
+		t.copy(c)
+	case launch, launchConfigured, launchOnDevices:
+		t.launch(c)
+	case launchGraph:
+		t.launchGraph(c)
+	case beginCapture, endCapture, recordEvent, waitEvent:
+		t.changeCapture(c)
+	case addAllocNode, addFreeNode, addCopyNode, addKernelNode, addChildNode, addNode:
+		t.addNode(c)
+	case createGraph, editNode, instantiate, updateExec, editExec:
+		t.changeGraph(c)
+	case unknown:
+		t.identify(c)
+		t.ledger.Blind(&c.Call, false, "the block called "+c.row.name+", which this version of gpumem cannot decode; update gpumem")
+	case endContext, pulse:
+	}
+}
+
+func (t *Tracer) failed(c *call) {
+	kind := c.row.kind
+	switch c.row.action {
+	case endCapture:
+		// These errors end the capture all the same.
+		if c.result == cuda.CaptureInvalid || c.result == cuda.CaptureUnjoined || c.result == cuda.CaptureThread {
+			t.changeCapture(c)
+		}
+		return
+	case unmapBlocks, releaseBlock:
+		t.changeVirtual(c)
+		return
+	case endContext:
+		kind = ledger.Context
+	case release, releaseAsync, endGreenContext:
+	default:
+		return
+	}
+	if id := c.arg(handle); id != 0 {
+		c.Site = t.sites.Here(c.row.api, stack.Native{})
+		t.ledger.FreeFailed(&c.Call, kind, id, c.result)
+	}
+}

@@ -1,0 +1,154 @@
+package trace
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+)
+
+type context struct {
+	device    int
+	birth     uint64 // tells it from earlier contexts with the same handle
+	ended     bool
+	announced bool         // it was created under the trace, and its end will be announced too
+	unclaimed atomic.Bool  // it is new, and no report has it yet
+	stackSet  atomic.Int64 // the stack limit that the program last set
+}
+
+// contexts is read on every event and rarely changes, so it is copied on write.
+type contexts struct {
+	byHandle atomic.Pointer[map[uintptr]*context]
+	births   atomic.Uint64
+}
+
+func (t *Tracer) knownContexts() map[uintptr]*context {
+	if m := t.byHandle.Load(); m != nil {
+		return *m
+	}
+	return nil
+}
+
+func (t *Tracer) changeContexts(change func(map[uintptr]*context)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	next := map[uintptr]*context{}
+	maps.Copy(next, t.knownContexts())
+	change(next)
+	t.byHandle.Store(&next)
+}
+
+func (t *Tracer) newContext(handle uintptr) *context {
+	failed, out, _ := t.CUPTI.Invoke("cuptiGetDeviceId", handle, cuda.Out)
+	if failed != 0 {
+		return nil
+	}
+	return &context{device: int(out[0]), birth: t.births.Add(1)}
+}
+
+// context returns a live context, which it learns of if it is older than the trace, or nil.
+func (t *Tracer) context(handle uintptr) *context {
+	c := t.knownContexts()[handle]
+	if c == nil && handle != 0 {
+		if c = t.newContext(handle); c != nil {
+			t.changeContexts(func(m map[uintptr]*context) {
+				if m[handle] == nil {
+					m[handle] = c
+				}
+			})
+		}
+	}
+	if c == nil || c.ended {
+		return nil
+	}
+	return c
+}
+
+func (t *Tracer) contextCreated(handle uintptr, ours bool) {
+	c := t.newContext(handle)
+	t.changeContexts(func(m map[uintptr]*context) {
+		if delete(m, handle); c != nil {
+			c.announced = true
+			c.unclaimed.Store(!ours)
+			m[handle] = c
+		}
+	})
+}
+
+func (t *Tracer) contextEnding(handle uintptr) {
+	t.changeContexts(func(m map[uintptr]*context) {
+		m[handle] = &context{ended: true}
+		t.forgetFunctions()
+		for _, open := range t.byStream {
+			if open.context == handle {
+				t.closeCapture(open)
+			}
+		}
+	})
+	t.ledger.Teardown(handle, t.who().Root)
+}
+
+// forgetUnannounced drops the contexts whose end may go unannounced, so that we never
+// use a stale handle. One that still lives is learned again from its next event.
+func (t *Tracer) forgetUnannounced() {
+	t.changeContexts(func(m map[uintptr]*context) {
+		maps.DeleteFunc(m, func(_ uintptr, c *context) bool { return !c.announced && !c.ended })
+		m[0] = &context{ended: true} // so that UsedContext stays true
+	})
+}
+
+func (t *Tracer) retainPrimary(c *call) {
+	c.Context = c.made()
+	if state := t.context(c.Context); state != nil && state.unclaimed.Swap(false) {
+		t.identify(c)
+		t.ledger.StartedPrimary(&c.Call)
+	}
+}
+
+func (t *Tracer) setLimit(c *call) {
+	if state := t.context(c.Context); state != nil && c.arg(narrow) == cuda.LimitStack {
+		state.stackSet.Store(int64(c.arg(size)))
+	}
+}
+
+// Adopt tells the tracer of a live context that may be older than the trace.
+func (t *Tracer) Adopt(handle uintptr) { t.context(handle) }
+
+// UsedContext reports whether the process is known to have had a context.
+func (t *Tracer) UsedContext() bool { return len(t.knownContexts()) > 0 }
+
+// Contexts returns the live contexts that the tracer knows.
+func (t *Tracer) Contexts() (handles []uintptr) {
+	for handle, c := range t.knownContexts() {
+		if !c.ended {
+			handles = append(handles, handle)
+		}
+	}
+	slices.Sort(handles)
+	return handles
+}
+
+// DeviceOf returns a context's device. ok is false unless it is known to be live.
+func (t *Tracer) DeviceOf(handle uintptr) (device int, ok bool) {
+	if c := t.knownContexts()[handle]; c != nil && !c.ended {
+		return c.device, true
+	}
+	return 0, false
+}
+
+// StackSet returns the stack limit that the program last set in a context, or 0.
+func (t *Tracer) StackSet(handle uintptr) int64 {
+	if c := t.knownContexts()[handle]; c != nil {
+		return c.stackSet.Load()
+	}
+	return 0
+}
+
+// Birth returns a number that differs for each context that has had this handle.
+func (t *Tracer) Birth(handle uintptr) uint64 {
+	if c := t.knownContexts()[handle]; c != nil {
+		return c.birth
+	}
+	return 0
+}

@@ -1,0 +1,94 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// Injection counts a scope's allocating calls, and makes one of them fail.
+type Injection struct {
+	Calls   int
+	Site    *stack.Site // of the call that failed; nil if there were too few
+	Unowned bool        // some call may have been the scope's, and was left alone
+	Ignored bool        // the driver allocated all the same
+
+	scope  *ledger.Scope
+	nth    int
+	thread uintptr
+}
+
+type injections struct{ armed []*Injection }
+
+// Inject makes the scope's nth allocation from now fail as out-of-memory; 0 only counts.
+// An allocation that is captured into a graph allocates nothing yet, and is left out.
+func (t *Tracer) Inject(scope *ledger.Scope, nth int) (stop func() Injection) {
+	in := &Injection{scope: scope, nth: nth}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.armed = append(t.armed, in)
+	turnSwitch(switchInjections, 1)
+	return func() Injection {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if i := slices.Index(t.armed, in); i >= 0 {
+			t.armed = slices.Delete(t.armed, i, i+1)
+			turnSwitch(switchInjections, -1)
+		}
+		return *in
+	}
+}
+
+func (t *Tracer) shouldFail(c *call) (fail bool) {
+	c.setStream(c.arg(stream))
+	if *cuda.Foreign[uintptr](c.params) == 0 || c.has(size) && c.arg(size) == 0 || c.has(stream) && t.isCaptured(c) {
+		return false
+	}
+	t.identify(c)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, in := range t.armed {
+		surely, maybe := t.ledger.Claims(in.scope, &c.Call)
+		if in.Unowned = in.Unowned || maybe; !surely {
+			continue
+		}
+		if in.Calls++; in.Calls == in.nth {
+			in.Site, in.thread, fail = c.Site, c.thread, true
+		}
+	}
+	return fail
+}
+
+func (t *Tracer) injectedInto(c *call) {
+	if c.result != 0 {
+		if at := c.arg(out); at != 0 {
+			*cuda.Foreign[uintptr](at) = 0 // as the driver does when it runs out
+		}
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, in := range t.armed {
+		in.Ignored = in.Ignored || in.thread == c.thread
+	}
+}
+
+// ProveInjection makes an allocation of our own fail. NVIDIA does not promise that a callback can.
+func (t *Tracer) ProveInjection(context uintptr) (err error) {
+	t.inMode(modeOursFailing, func() {
+		var address uintptr
+		switch address, err = t.driver.Get(context, "cuMemAlloc_v2", cuda.Out, 1); {
+		case cuda.Code(err) == cuda.OutOfMemory:
+			err = nil
+		case err != nil:
+			err = fmt.Errorf("a trial allocation failed in another way than out-of-memory: %w", err)
+		default:
+			err = errors.Join(errors.New("a trial allocation that should have failed succeeded"), t.driver.Call(context, "cuMemFree_v2", address))
+		}
+	})
+	return err
+}

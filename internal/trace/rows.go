@@ -1,0 +1,142 @@
+package trace
+
+import "github.com/gpumem/gpumem/internal/ledger"
+
+// flags say what the C callback does for a function: see callback.h.
+type flags uint8
+
+const (
+	native flags = 1 << iota
+	releases
+	gated
+	capturing
+	fallible
+	launches
+	loads
+	heartbeat
+)
+
+// A role is what a parameter means to us.
+type role uint8
+
+const (
+	out    role = iota // where the function puts the new handle
+	handle             // what it acts on
+	other              // a second handle
+	size
+	stream
+	desc // points to a struct or an array that the action knows
+	desc2
+	desc3
+	narrow // a 32-bit value: a device, a count or a size
+	roles
+)
+
+// A param is a field of CUPTI's struct for the function. TestRowsMatchHeaders checks each.
+type param struct {
+	name   string
+	offset uintptr
+}
+
+type params [roles]param
+
+// row describes a driver function and its per-thread-stream twin.
+type row struct {
+	name   string
+	action action
+	kind   ledger.Kind
+	params params
+
+	direction ledger.Direction // for copyFixed
+	gated     bool             // it ends something that we may be using
+
+	api       string // the name without its version
+	perThread bool   // the twin, to which stream 0 means the thread's own
+}
+
+// An action is what a call does. Functions that behave alike share one.
+type action uint8
+
+const (
+	allocate action = iota
+	allocatePitched
+	allocateAsync
+	allocateArray2D
+	allocateArray3D
+	register
+	release
+	releaseAsync
+	create
+	createPool
+	createContext
+	endContext
+	endGreenContext
+	retainPrimary
+	setLimit
+	loadModule
+	loadLibrary
+
+	createBlock
+	mapBlock
+	unmapBlocks
+	retainBlock
+	releaseBlock
+
+	copyFixed
+	copyInferred
+	copy2D
+	copy3D
+	copyBatch
+	copy3DBatch
+
+	launch
+	launchConfigured
+	launchOnDevices
+	launchGraph
+
+	beginCapture
+	endCapture
+	recordEvent
+	waitEvent
+	createGraph
+	addAllocNode
+	addFreeNode
+	addCopyNode
+	addKernelNode
+	addChildNode
+	addNode
+	editNode
+	instantiate
+	updateExec
+	editExec
+
+	pulse
+	unknown // a version of a function that has no row
+)
+
+func (r *row) flags() (f flags) {
+	switch r.action {
+	case allocate, allocatePitched, allocateAsync, allocateArray2D, allocateArray3D, register, createBlock:
+		f = native | fallible
+	case release, releaseAsync, unmapBlocks, releaseBlock:
+		f = releases
+	case endContext, endGreenContext:
+		f = releases | gated
+	case beginCapture:
+		f = gated
+	case loadModule:
+		f = native | loads
+	case launch, launchConfigured, launchOnDevices, launchGraph:
+		f = launches
+	case recordEvent, waitEvent:
+		f = capturing
+	case pulse:
+		f = heartbeat
+	default:
+		f = native
+	}
+	if r.gated {
+		f |= gated
+	}
+	return f
+}

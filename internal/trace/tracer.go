@@ -1,0 +1,242 @@
+// Package trace turns CUPTI's callbacks into the ledger's events.
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// These mirror callback.h.
+const (
+	maxIDs = 2048
+
+	modeOurs, modeOursFailing, modeCalibrating          = 1, 2, 3
+	switchCaptures, switchInjections, switchSerialisers = 0, 1, 2
+)
+
+// active is the process's tracer: CUPTI allows one subscriber.
+var active atomic.Pointer[Tracer]
+
+// Tracer feeds a ledger for the rest of the process's life.
+type Tracer struct {
+	CUPTI cuda.CUPTI
+	// Gaps are functions of the driver that this CUPTI is too old to report.
+	Gaps []string
+	// FastStacks is whether known call sites are found by frame pointers.
+	FastStacks bool
+
+	driver *cuda.Driver
+	ledger *ledger.Ledger
+	rows   [maxIDs]*row
+	sites  stack.Table
+	broken atomic.Pointer[error]
+
+	// No driver call is made, and the ledger's lock is never held, while taking mu.
+	mu sync.Mutex
+	contexts
+	pools map[uintptr]pool
+	virtual
+	graphs
+	kernels
+	injections
+	loans
+}
+
+// Start subscribes to CUPTI and proves that its callbacks arrive.
+func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger) (*Tracer, error) {
+	t := &Tracer{CUPTI: cupti, driver: driver, ledger: l, pools: map[uintptr]pool{}}
+	t.initGraphs()
+	if err := t.matchRows(); err != nil {
+		return nil, err
+	}
+	active.Store(t)
+	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callbackAddress(), 0)
+	if err != nil {
+		return nil, err
+	}
+	if err = t.enable(subscriber); err == nil {
+		t.inMode(modeCalibrating, func() { err = t.Healthy() })
+	}
+	if err != nil {
+		_, _ = cupti.Call("cuptiUnsubscribe", subscriber) // nothing more can be done with this CUPTI
+		return nil, err
+	}
+	return t, nil
+}
+
+// unversioned strips a suffix such as "_v2".
+func unversioned(name string) string {
+	base, _, _ := strings.Cut(name, "_v")
+	return base
+}
+
+// matchRows asks CUPTI for the name of each callback, since ids differ between versions.
+func (t *Tracer) matchRows() error {
+	byName, known := map[string]*row{}, map[string]bool{}
+	for i := range table {
+		byName[table[i].name], known[unversioned(table[i].name)] = &table[i], true
+	}
+	seen := map[string]bool{}
+	for id := 1; id < maxIDs; id++ {
+		failed, out, ok := t.CUPTI.Invoke("cuptiGetCallbackName", cuda.DomainDriver, uintptr(id), cuda.Out)
+		if !ok {
+			return errors.New("the library has no CUPTI functions")
+		}
+		if failed != 0 {
+			continue
+		}
+		full := cuda.GoString(out[0])
+		name := strings.TrimSuffix(strings.TrimSuffix(full, "_ptsz"), "_ptds")
+		r := row{name: name, action: unknown}
+		if listed := byName[name]; listed != nil {
+			r = *listed
+		} else if !known[unversioned(name)] {
+			continue
+		}
+		r.api, r.perThread = unversioned(name), name != full
+		t.rows[id], seen[name] = &r, true
+	}
+	for _, r := range table {
+		if seen[r.name] || t.driver.Symbol(r.name) == 0 {
+			continue
+		}
+		if r.flags()&(fallible|heartbeat) != 0 {
+			return fmt.Errorf("it is too old to report %s", r.name)
+		}
+		t.Gaps = append(t.Gaps, r.name)
+	}
+	return nil
+}
+
+func (t *Tracer) enable(subscriber uintptr) error {
+	on := func(domain, id int) error {
+		_, err := t.CUPTI.Call("cuptiEnableCallback", 1, subscriber, uintptr(domain), uintptr(id))
+		return err
+	}
+	_ = on(cuda.DomainState, cuda.StateFatal) // older versions lack it, and Healthy notices silence anyway
+	for _, id := range []int{cuda.ContextCreated, cuda.ContextEnding, cuda.ModuleLoaded} {
+		if err := on(cuda.DomainResource, id); err != nil {
+			return err
+		}
+	}
+	for id, r := range t.rows {
+		if r == nil {
+			continue
+		}
+		watch(id, r.flags())
+		if err := on(cuda.DomainDriver, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Healthy returns why the trace can no longer be trusted, or nil.
+func (t *Tracer) Healthy() error {
+	before := heartbeats()
+	_, _ = t.driver.Get(0, "cuDriverGetVersion", cuda.Out) // only its callback matters
+	if heartbeats() == before {
+		t.fail(errors.New("CUPTI delivers no callbacks"))
+	}
+	if err := t.broken.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (t *Tracer) fail(err error) { t.broken.CompareAndSwap(nil, &err) }
+
+// survive keeps a panic from unwinding through the driver's frames.
+func (t *Tracer) survive() {
+	if r := recover(); r != nil {
+		t.fail(fmt.Errorf("the tracer panicked, which is a bug in gpumem: %v", r))
+	}
+}
+
+func (t *Tracer) inMode(mode int, f func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer setThreadMode(setThreadMode(mode))
+	f()
+}
+
+// Untraced runs f, whose driver calls are gpumem's and not the program's.
+func (t *Tracer) Untraced(f func()) { t.inMode(modeOurs, f) }
+
+// errBusy means that the program kept the driver to itself for too long.
+var errBusy = errors.New("another thread has been ending a context or launching a kernel for over 10 s")
+
+// Guarded runs f untraced. Meanwhile no capture begins, and no context or pool ends.
+func (t *Tracer) Guarded(f func()) error {
+	if !enterGate() {
+		return errBusy
+	}
+	defer leaveGate()
+	t.Untraced(f)
+	return nil
+}
+
+// Serialise makes the program's launches happen one at a time until stop is called,
+// so that the order in which we see them is the order in which they run.
+func (t *Tracer) Serialise() (stop func()) {
+	turnSwitch(switchSerialisers, 1)
+	return sync.OnceFunc(func() { turnSwitch(switchSerialisers, -1) })
+}
+
+// WithoutLaunches runs f while the program's launches, which must be serialised, wait.
+func (t *Tracer) WithoutLaunches(f func()) error {
+	if !takeTurn() {
+		return errBusy
+	}
+	defer giveTurn()
+	f()
+	return nil
+}
+
+// notified handles the callbacks that are not driver calls. asked is whether the program is loading a module.
+func (t *Tracer) notified(domain, id int, data uintptr, ours, asked bool) {
+	if domain == cuda.DomainState {
+		state := cuda.Foreign[cuda.StateData](data)
+		t.fail(fmt.Errorf("CUPTI gave up: %s (error %d)", cuda.GoString(state.Message), state.Result))
+		return
+	}
+	resource := cuda.Foreign[cuda.ResourceData](data)
+	switch id {
+	case cuda.ContextCreated:
+		t.contextCreated(resource.Context, ours)
+	case cuda.ContextEnding:
+		t.contextEnding(resource.Context)
+	case cuda.ModuleLoaded:
+		if !ours && resource.Module != nil {
+			t.moduleLoaded(resource.Context, resource.Module, asked)
+		}
+	}
+}
+
+// nativeFrames keeps one frame for each library that a call went through: the function by which it entered.
+func nativeFrames(id uintptr) (frames []stack.Frame) {
+	for _, f := range sharedFrames(id) {
+		f.Library = f.Library[strings.LastIndexByte(f.Library, '/')+1:]
+		system := slices.ContainsFunc(systemLibraries, func(prefix string) bool { return strings.HasPrefix(f.Library, prefix) })
+		switch last := len(frames) - 1; {
+		case system:
+		case last < 0 || frames[last].Library != f.Library:
+			frames = append(frames, f)
+		case frames[last].Function == "":
+			frames[last].Function = f.Function
+		}
+	}
+	slices.Reverse(frames)
+	return frames
+}
+
+var systemLibraries = []string{"libcuda.so", "libcupti.so", "libc.so", "libc-", "libpthread", "libstdc++", "libgcc_s", "ld-linux"}
