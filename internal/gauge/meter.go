@@ -1,0 +1,131 @@
+// Package gauge reads the counters of the driver, its pools and NVML.
+package gauge
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+)
+
+// Resolution is the step in which the driver's and NVML's figures move.
+const Resolution = 2 << 20
+
+// Process is a user of a device. Bytes is 0 if NVML does not say.
+type Process struct {
+	PID   int
+	Bytes int64
+}
+
+// Monitor is what we need of NVML. Devices go by UUID, because its order is not CUDA's.
+type Monitor interface {
+	Processes(uuid string) ([]Process, error)
+	Memory(uuid string) (used, total int64, err error)
+}
+
+// Meter reads counters. Its methods must run with the thread in relaxed capture mode.
+type Meter struct {
+	driver  *cuda.Driver
+	monitor Monitor // nil on the simulator, whose devices no other process can use
+
+	mu     sync.Mutex // keeps readings away from the trial allocation
+	proven map[int]bool
+}
+
+// New returns a meter.
+func New(driver *cuda.Driver, monitor Monitor) *Meter {
+	return &Meter{driver: driver, monitor: monitor, proven: map[int]bool{}}
+}
+
+// Pools is the memory of a device's pools and graphs.
+type Pools struct{ Used, Reserved, GraphUsed, GraphReserved int64 }
+
+// poolsOf adds the device's own pools to those that the program made.
+func (m *Meter) poolsOf(ctx cuda.Context, device int, custom []uintptr) []uintptr {
+	pools := slices.Clone(custom)
+	for _, ask := range []string{"cuDeviceGetDefaultMemPool", "cuDeviceGetMemPool"} {
+		if pool, err := m.driver.Get(ctx, ask, cuda.Out, uintptr(device)); err == nil && !slices.Contains(pools, pool) {
+			pools = append(pools, pool)
+		}
+	}
+	return pools
+}
+
+// Pools reads a device's pools. A device that supports none has none.
+func (m *Meter) Pools(ctx cuda.Context, device int, custom []uintptr) (p Pools) {
+	read := func(name string, of, attribute uintptr) int64 {
+		value, _ := m.driver.Get(ctx, name, of, attribute, cuda.Out)
+		return int64(value)
+	}
+	for _, pool := range m.poolsOf(ctx, device, custom) {
+		p.Used += read("cuMemPoolGetAttribute", pool, cuda.PoolUsed)
+		p.Reserved += read("cuMemPoolGetAttribute", pool, cuda.PoolReserved)
+	}
+	p.GraphUsed = read("cuDeviceGetGraphMemAttribute", uintptr(device), cuda.GraphUsed)
+	p.GraphReserved = read("cuDeviceGetGraphMemAttribute", uintptr(device), cuda.GraphReserved)
+	return p
+}
+
+// Trim gives the idle memory of a device's pools and graphs back. What cannot be trimmed stays.
+func (m *Meter) Trim(ctx cuda.Context, device int, custom []uintptr) {
+	for _, pool := range m.poolsOf(ctx, device, custom) {
+		_ = m.driver.Call(ctx, "cuMemPoolTrimTo", pool, 0)
+	}
+	_ = m.driver.Call(ctx, "cuDeviceGraphMemTrim", uintptr(device))
+}
+
+// Memory returns what all processes use of a device. Without a context it asks NVML.
+func (m *Meter) Memory(ctx cuda.Context, device int) (used, total int64, err error) {
+	if ctx != 0 {
+		info, err := m.driver.GetAll(ctx, "cuMemGetInfo_v2", cuda.Out, cuda.Out)
+		return int64(info[1] - info[0]), int64(info[1]), err
+	}
+	if m.monitor == nil {
+		return 0, 0, errors.New("the device has no context")
+	}
+	return m.monitor.Memory(m.uuid(device))
+}
+
+// StackBytes returns what a context's kernel stack takes at a limit for each thread.
+func (m *Meter) StackBytes(device int, limit int64) int64 {
+	processors, _ := m.driver.Get(0, "cuDeviceGetAttribute", cuda.Out, cuda.DeviceProcessors, uintptr(device))
+	threads, _ := m.driver.Get(0, "cuDeviceGetAttribute", cuda.Out, cuda.DeviceThreadsEach, uintptr(device))
+	return limit * int64(processors) * int64(threads)
+}
+
+func (m *Meter) uuid(device int) string {
+	reply, err := m.driver.GetAll(0, "cuDeviceGetUuid_v2", cuda.Out, uintptr(device))
+	if err != nil {
+		reply, _ = m.driver.GetAll(0, "cuDeviceGetUuid", cuda.Out, uintptr(device))
+	}
+	id := *cuda.At[[16]byte](&reply)
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
+
+// share returns NVML's figure for this process, 0 if it has none, and whether we are the only user.
+func (m *Meter) share(device int) (bytes int64, alone bool, err error) {
+	if m.monitor == nil {
+		return 0, true, nil
+	}
+	users, err := m.monitor.Processes(m.uuid(device))
+	if err != nil {
+		return 0, false, err
+	}
+	i := slices.IndexFunc(users, func(p Process) bool { return p.PID == os.Getpid() })
+	if i < 0 {
+		return 0, false, errors.New("NVML does not list this process, as in some containers and under MPS")
+	}
+	return users[i].Bytes, len(users) == 1, nil
+}
+
+// Share returns what this process uses of a device, or 0 if that is not known.
+func (m *Meter) Share(ctx cuda.Context, device int) int64 {
+	bytes, alone, _ := m.share(device)
+	if bytes == 0 && alone && ctx != 0 {
+		bytes, _, _ = m.Memory(ctx, device)
+	}
+	return bytes
+}

@@ -1,0 +1,102 @@
+package gauge
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+)
+
+// The counters that can stand for this process's memory.
+const (
+	ProcessFigure = "NVML's figure for this process"
+	FreeMemory    = "the driver's free memory"
+)
+
+// Reading is this process's memory on one device.
+type Reading struct {
+	Context cuda.Context
+	Source  string
+	Held    int64 // less the kernel stack and what pools and graphs hold idle
+	Idle    int64
+	Graphs  int64 // the part of Held that is graph memory, live or just not trimmed
+	Unsure  error // why no counter can be trusted
+}
+
+// Read reads the best counter for a device. Its error is the context's, such as a kernel's fault.
+func (m *Meter) Read(ctx cuda.Context, device int) (Reading, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := Reading{Context: ctx, Source: ProcessFigure}
+	proven := m.prove(ctx, device)
+	used, _, err := m.Memory(ctx, device)
+	if err != nil {
+		return Reading{Unsure: err}, err
+	}
+	figure, alone, unsure := m.share(device)
+	switch {
+	case unsure != nil:
+		return Reading{Unsure: fmt.Errorf("free memory may be another process's doing, and %w", unsure)}, nil
+	case proven && figure > 0:
+	case alone:
+		r.Source, figure = FreeMemory, used
+	default:
+		return Reading{Unsure: errors.New("other processes use the device, and NVML has no working figure for this one")}, nil
+	}
+	pools := m.Pools(ctx, device, nil)
+	stack, _ := m.driver.Get(ctx, "cuCtxGetLimit", cuda.Out, cuda.LimitStack)
+	r.Idle, r.Graphs = pools.Reserved-pools.Used+pools.GraphReserved-pools.GraphUsed, pools.GraphUsed
+	r.Held = figure - r.Idle - m.StackBytes(device, int64(stack))
+	return r, nil
+}
+
+// prove reports whether NVML's figure has been seen to move with an allocation of ours.
+func (m *Meter) prove(ctx cuda.Context, device int) bool {
+	if m.proven[device] {
+		return true
+	}
+	before, _, _ := m.share(device)
+	if before == 0 {
+		return false
+	}
+	const trial = 2 * Resolution
+	address, err := m.driver.Get(ctx, "cuMemAlloc_v2", cuda.Out, trial)
+	if err != nil {
+		return false
+	}
+	during, _, _ := m.share(device)
+	err = m.driver.Call(ctx, "cuMemFree_v2", address)
+	after, _, _ := m.share(device)
+	m.proven[device] = err == nil && during-before == trial && after == before
+	return m.proven[device]
+}
+
+// Readings holds a Reading for each device that has a context.
+type Readings map[int]Reading
+
+// Growth returns by how much each device's memory grew, or why that cannot be told.
+func Growth(before, after Readings) (map[int]int64, error) {
+	growth := map[int]int64{}
+	for device := range before {
+		if _, ok := after[device]; !ok {
+			return nil, fmt.Errorf("device %d's context is gone, which would hide a leak", device)
+		}
+	}
+	for device, now := range after {
+		then, ok := before[device]
+		switch grown := now.Held - then.Held; {
+		case !ok:
+			return nil, fmt.Errorf("device %d got its context inside the block, and that cannot be told from a leak; open it first, or use Warmup(1)", device)
+		case cmp.Or(then.Unsure, now.Unsure) != nil:
+			return nil, cmp.Or(then.Unsure, now.Unsure)
+		case then.Source != now.Source || then.Context != now.Context:
+			return nil, fmt.Errorf("device %d's context or counter changed in mid-block", device)
+		case grown > 0 && grown <= now.Graphs-then.Graphs:
+			return nil, fmt.Errorf("device %d's graph memory grew, and counters do not say whether it is still in use", device)
+		default:
+			growth[device] = grown
+		}
+	}
+	return growth, nil
+}

@@ -1,0 +1,23 @@
+package gauge
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestGrowthDoubtsWhatCouldHideALeak(t *testing.T) {
+	usual := Readings{0: {Context: 1, Held: 10}}
+	for says, pair := range map[string][2]Readings{
+		"context is gone":              {usual, {}},
+		"got its context inside":       {{}, usual},
+		"context or counter changed":   {usual, {0: {Context: 2, Held: 10}}},
+		"counter changed in mid-block": {usual, {0: {Context: 1, Held: 10, Source: FreeMemory}}},
+		"graph memory grew":            {usual, {0: {Context: 1, Held: 15, Graphs: 5}}},
+		"map[0:6] <nil>":               {usual, {0: {Context: 1, Held: 16, Graphs: 5}}},
+	} {
+		if got := fmt.Sprint(Growth(pair[0], pair[1])); !strings.Contains(got, says) {
+			t.Errorf("got %s, want %q", got, says)
+		}
+	}
+}
