@@ -1,0 +1,59 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/gpumem/gpumem/internal/ledger"
+)
+
+// Changes returns what after holds more or less of than before, largest first.
+// Each row's Remarks say where it is, and are part of what identifies it.
+func Changes(before, after []Row) (changes []Row) {
+	samples := map[string]Row{}
+	index := func(rows []Row) map[string]ledger.Amount {
+		amounts := map[string]ledger.Amount{}
+		for _, r := range rows {
+			key := fmt.Sprint(r.Handle, r.API, r.Frames, r.Remarks)
+			samples[key], amounts[key] = r, amounts[key].Plus(r.Amount)
+		}
+		return amounts
+	}
+	was, is := index(before), index(after)
+	var differences keyReporter
+	if gocmp.Equal(was, is, gocmp.Reporter(&differences)) {
+		return nil
+	}
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(differences.keys))) {
+		r := samples[key]
+		r.Amount = ledger.Amount{Count: is[key].Count - was[key].Count, Bytes: is[key].Bytes - was[key].Bytes}
+		if r.Gone = r.Bytes < 0 || r.Bytes == 0 && r.Count < 0; r.Gone {
+			r.Amount = ledger.Amount{Count: -r.Count, Bytes: -r.Bytes}
+		}
+		if r.Handle == "" && was[key].Count > 0 && is[key].Count > 0 {
+			r.Remarks = append(slices.Clip(r.Remarks), fmt.Sprintf("from %s in %s to %s in %d",
+				Bytes(was[key].Bytes), Count(was[key].Count, "allocation"), Bytes(is[key].Bytes), is[key].Count))
+		}
+		changes = append(changes, r)
+	}
+	slices.SortStableFunc(changes, func(a, b Row) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return changes
+}
+
+// keyReporter collects the map keys beneath which go-cmp finds a difference.
+type keyReporter struct {
+	path gocmp.Path
+	keys []string
+}
+
+func (r *keyReporter) PushStep(step gocmp.PathStep) { r.path = append(r.path, step) }
+func (r *keyReporter) PopStep()                     { r.path = r.path[:len(r.path)-1] }
+
+func (r *keyReporter) Report(result gocmp.Result) {
+	if entry, ok := r.path.Index(1).(gocmp.MapIndex); ok && !result.Equal() {
+		r.keys = append(r.keys, entry.Key().String())
+	}
+}
