@@ -1,0 +1,108 @@
+package gpumemtest
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// ErrUnavailable is in Measure's error when there is no device, or something that was asked for cannot be measured.
+var ErrUnavailable error = device.ErrUnavailable
+
+var errNoBlock = errors.New("the function to measure is nil; pass the block of GPU work")
+
+// Check fails the test if it leaks, or passes a limit, between this call and its end.
+// Call it first: its verdict comes after deferred calls, subtests and the cleanups
+// that are registered later. If the test has failed or skipped by then, Check only logs.
+func Check(t testing.TB, opts ...Option) {
+	t.Helper()
+	plan := planFor(t, inCheck, opts)
+	session, err := measure.Open(plan)
+	if err != nil {
+		device.Stop(t, err)
+		return
+	}
+	t.Cleanup(func() {
+		t.Helper()
+		if stack.Panicking() {
+			session.Abandon()
+			return
+		}
+		// A skipped test's log is rarely read, so its leaks pass to the check around it.
+		judge(plan, session.Finish(!t.Skipped())).tellAtCleanup(t)
+	})
+	session.Begin()
+}
+
+// Run calls f on the caller's goroutine, reclaims, and fails the test if f leaked or passed
+// a limit. The test goes on after such a failure, and ends if something could not be measured.
+func Run(t testing.TB, f func(), opts ...Option) Report {
+	t.Helper()
+	return runFor(t, planFor(t, inRun, opts), f)
+}
+
+// AllocsPerRun calls f once to warm up, and returns the mean number of device
+// allocations in the given number of further runs, unrounded. It asserts nothing.
+func AllocsPerRun(t testing.TB, runs int, f func()) float64 {
+	t.Helper()
+	plan := planFor(t, inRun, []Option{Warmup(1), Runs(runs)})
+	plan.OnlyCounts = true
+	return float64(runFor(t, plan, f).Allocs) / float64(runs)
+}
+
+// Measure is Run without a test. Broken limits are in the report's Err, and a check around
+// the call still judges its leaks. The error means that the report is empty or incomplete:
+// a bad option, a CUDA error, or ErrUnavailable. Without a device, f is not called.
+func Measure(f func(), opts ...Option) (Report, error) {
+	plan, err := newPlan(inRun, opts)
+	if err != nil {
+		return Report{}, fmt.Errorf("gpumem: %w", err)
+	}
+	plan.Name = "a call of Measure"
+	r, err := run(plan, f, false)
+	if err != nil {
+		return Report{}, fmt.Errorf("gpumem: %w", err)
+	}
+	if err := errors.Join(errors.Join(r.outcome.Faults...), unmeasured(r.Unmeasured...)); err != nil {
+		return r.report(), fmt.Errorf("gpumem: %w", err)
+	}
+	return r.report(), nil
+}
+
+func run(plan measure.Plan, f func(), judged bool) (*result, error) {
+	if f == nil {
+		return nil, errNoBlock
+	}
+	session, err := measure.Open(plan)
+	if err != nil {
+		return nil, err
+	}
+	defer session.Abandon()
+	session.Run(f)
+	return judge(plan, session.Finish(judged)), nil
+}
+
+func runFor(t testing.TB, plan measure.Plan, f func()) Report {
+	t.Helper()
+	r, err := run(plan, f, !plan.OnlyCounts)
+	if err != nil {
+		device.Stop(t, err)
+		return Report{}
+	}
+	r.tell(t)
+	return r.report()
+}
+
+func planFor(t testing.TB, at entryPoint, opts []Option) measure.Plan {
+	plan, err := newPlan(at, opts)
+	if err != nil {
+		t.Helper()
+		device.Stop(t, err)
+	}
+	plan.Name = t.Name()
+	return plan
+}

@@ -1,0 +1,53 @@
+// Package gpumemtest fails a test whose CUDA code leaks device memory or passes
+// a budget, and names the bytes and the line.
+//
+//	func TestForward(t *testing.T) {
+//		gpumemtest.Check(t)
+//		model.Forward(input)
+//	}
+//
+// It records every allocation and free that reaches the CUDA driver, from any library in the
+// process, with its stack. A leak is memory or a handle (a stream, an event, a module, a graph,
+// a context) that the block made and that is still alive after reclaim: a wait for the device,
+// then finalizers and cleanups. Freeing something older hides no leak, and neither another
+// process nor a parallel test causes one.
+//
+// # Choosing a check
+//
+//   - [Check] covers the rest of a test, and [Run] one block.
+//   - [CheckMain] covers a whole package from TestMain.
+//   - [FailEachAlloc] covers a block's out-of-memory paths.
+//   - [AllocsPerRun], [Benchmark] and [Measure] give figures and assert nothing.
+//   - [TakeSnapshot] and [Diff] compare all that the process holds at two moments.
+//
+// With no [Option] a check means "no leak". [MaxPeak], [MaxAllocs], [MaxAllocBytes] and
+// [MaxCopied] add budgets. For a library that fills a cache on first use, give Run [Warmup];
+// for one that has its own pool, see [Counter] and [ReclaimWith].
+//
+// # Could not measure
+//
+// A check never passes without having measured. With no GPU, with no CUDA context in the
+// process, or with a limit that cannot be measured, it skips the test and says why.
+//
+//	GPUMEM_DEVICE=gpu   whatever would skip fails: set this in GPU CI
+//	GPUMEM_DEVICE=sim   use the simulated device, which runs no kernel
+//	GPUMEM_CUPTI=PATH   load this libcupti instead of searching for one
+//	GPUMEM_CUPTI=off    use counters instead of tracing: growth only, in steps of 2 MiB
+//
+// To see what a machine can measure, run
+//
+//	go run github.com/gpumem/gpumem/cmd/doctor
+//
+// # Parallel tests
+//
+// A check gets the work of the goroutine that began it and of those started beneath it, and
+// never another test's. The work of older goroutines and of native threads goes to the check
+// that created its stream or context, or else to the only open check. Where that leaves a
+// doubt, the verdict says so; [OwnGoroutines] and [OnlyStream] remove it.
+//
+// # Limits
+//
+// A check does not see inside a library's own pool, child processes, the C heap, the in-kernel
+// heap without [DeviceHeap], or allocations from before the first use of this package or of
+// cudaglue. It needs Linux and cgo, and skips elsewhere. It refuses to run in a synctest bubble.
+package gpumemtest

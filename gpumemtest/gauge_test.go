@@ -1,0 +1,87 @@
+package gpumemtest_test
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+var withoutCUPTI = []string{"GPUMEM_CUPTI=off"}
+
+func TestGaugeMode(t *testing.T) {
+	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS", Says: []string{"in steps of 2 MiB"}}, gaugeVerdicts)
+}
+
+func TestGaugeModeUnderComputeSanitizer(t *testing.T) {
+	sanitizer, err := exec.LookPath("compute-sanitizer")
+	if err != nil {
+		t.Skip(err)
+	}
+	cudatest.OnlyReal(t)
+	under := []string{sanitizer, "--report-api-errors=no"}
+	t.Run("falls back", func(t *testing.T) {
+		cudatest.Child(t, want{Under: under, Status: "PASS", Says: []string{"holds CUPTI"}}, func(t *testing.T) {
+			g := cudatest.Open(t)
+			equal(t, "Method", gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) }, gpumemtest.Warmup(1)).Method, gpumemtest.Gauge)
+			fails(t, measure(t, func() { g.Buffer(64 * MiB) }), "this process's memory grew by")
+		})
+	})
+	t.Run("fails in GPU CI", func(t *testing.T) {
+		w := want{Under: under, Env: []string{"GPUMEM_DEVICE=gpu"}, Status: "FAIL", Says: []string{"holds CUPTI", "GPUMEM_CUPTI=off"}}
+		cudatest.Child(t, w, func(t *testing.T) { cudatest.Open(t); gpumemtest.Check(t) })
+	})
+}
+
+func gaugeVerdicts(t *testing.T) {
+	g := cudatest.Open(t)
+	stream := g.Stream()
+	clean := gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) })
+	equal(t, "Method", clean.Method, gpumemtest.Gauge)
+	equal(t, "Resolution", clean.Resolution, 2*MiB)
+
+	leak := func() { g.Buffer(64 * MiB) }
+	before := gpumemtest.TakeSnapshot(t)
+	equal(t, "the diff", gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t)), "")
+	fails(t, measure(t, leak), "this process's memory grew by 64 MiB")
+	cudatest.Contains(t, gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t)), "gauged memory")
+	passes(t, measure(t, leak, gpumemtest.MaxLeak(128*MiB)))
+	passes(t, measure(t, func() { gpumemtest.Run(t, leak, gpumemtest.MaxLeak(128*MiB)) }))
+	passes(t, measure(t, func() { abandon(g, 64*MiB) }))
+	passes(t, measure(t, func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 64*MiB, stream), stream) }, gpumemtest.Warmup(1)))
+	fails(t, measure(t, leak, gpumemtest.Warmup(1)), "grew by 64 MiB", "warm-up kept 64 MiB")
+
+	for says, option := range map[string]gpumemtest.Option{
+		"MaxPeak": gpumemtest.MaxPeak(GiB), "MaxAllocs": gpumemtest.MaxAllocs(1), "MaxAllocBytes": gpumemtest.MaxAllocBytes(1),
+		"MaxCopied": gpumemtest.MaxCopied(1), "ExplicitFree": gpumemtest.ExplicitFree(),
+		"DeviceHeap": gpumemtest.DeviceHeap(), "Traffic": gpumemtest.Traffic(),
+	} {
+		_, err := gpumemtest.Measure(func() {}, option)
+		couldNotMeasure(t, err, says)
+	}
+	older := g.Alloc(128 * MiB)
+	_, err := gpumemtest.Measure(func() { g.Free(older); leak() })
+	couldNotMeasure(t, err, "freed older memory")
+	closeOther := openElsewhere(func() {})
+	_, err = gpumemtest.Measure(leak)
+	couldNotMeasure(t, err, "another test's check")
+	couldNotMeasure(t, closeOther().err, "another test's check")
+}
+
+func TestGaugeModeGivesNoCounts(t *testing.T) {
+	gives := want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"could not measure", "unset GPUMEM_CUPTI=off"}}
+	children(t, map[string]scenario{
+		"AllocsPerRun":  {gives, func(t *testing.T, _ *cudatest.GPU) { gpumemtest.AllocsPerRun(t, 1, func() {}) }},
+		"FailEachAlloc": {gives, func(t *testing.T, _ *cudatest.GPU) { gpumemtest.FailEachAlloc(t, func() {}) }},
+	})
+}
+
+func TestGaugeModeIgnoresAnotherProcess(t *testing.T) {
+	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T) {
+		hold := cudatest.Neighbour(t)
+		g := cudatest.Open(t)
+		passes(t, measure(t, func() { hold(GiB) }))
+		fails(t, measure(t, func() { g.Buffer(64 * MiB); hold(0) }), "grew by 64 MiB")
+	})
+}

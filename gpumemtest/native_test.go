@@ -1,0 +1,96 @@
+//go:build linux && cgo
+
+package gpumemtest_test
+
+import (
+	"context"
+	"io"
+	"runtime/pprof"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+// caller returns a way to call a library's functions, all of which must return 0.
+func caller(t *testing.T, library *cuda.Library) func(name string, args ...uintptr) {
+	return func(name string, args ...uintptr) {
+		if result, _, found := library.Invoke(name, args...); result != 0 || !found {
+			t.Errorf("%s gave %d (found: %v)", name, result, found)
+		}
+	}
+}
+
+func nativeLibrary(t *testing.T) func(name string, args ...uintptr) {
+	g := cudatest.Open(t)
+	call := caller(t, cudatest.Build(t, "libnative.so.1", "cc", "-O2", "-fPIC", "testdata/native.c", "-lpthread"))
+	call("native_start", g.Driver.Symbol("cuCtxSetCurrent"), g.Driver.Symbol("cuMemAlloc_v2"), g.Driver.Symbol("cuMemFree_v2"), g.Context)
+	return call
+}
+
+func TestNativeLeakNamesItsLibrary(t *testing.T) {
+	call := nativeLibrary(t)
+	passes(t, measure(t, func() { call("native_work", 5, 1) }))
+	line := nextLine()
+	leak := func() { call("native_work", 5, 0) }
+	fails(t, measure(t, leak), "leaked 5 B", "native_work", "libnative.so.1", line)
+	for name, leaked := range map[string]gpumemtest.Bytes{"libnative.so.1": 0, "libnative.so": 0, "libnative": 0, "libnat": 5} {
+		equal(t, "what leaked despite "+name, measure(t, leak, gpumemtest.IgnoreLeak(name)).Leaked, leaked)
+	}
+
+	passes(t, measure(t, func() { call("native_work_on_threads", 50, 1) }, gpumemtest.Runs(4)))
+	fails(t, measure(t, func() { call("native_work_on_threads", 50, 0) }), "leaked 50 B in 50 allocations", "libnative.so.1", "a stray")
+}
+
+func TestCallbacksAtExit(t *testing.T) {
+	cudatest.Child(t, want{Env: []string{"SUITE_OPTIONS=none"}, Status: "PASS"}, func(t *testing.T) {
+		nativeLibrary(t)("native_work_at_exit")
+		g := cudatest.OpenBare(t).In(cudatest.Open(t).Context)
+		go func() {
+			for {
+				_, _ = g.Try("cuMemFree_v2", 0) // it may fail as the driver shuts down
+			}
+		}()
+	})
+}
+
+func TestGoCalledByC(t *testing.T) {
+	g := cudatest.Open(t)
+	for _, onNewThread := range []bool{false, true} {
+		line := nextLine()
+		leak := func() { g.Alloc(1) }
+		fails(t, measure(t, func() { cudatest.FromC(onNewThread, leak) }, gpumemtest.Runs(3)), "leaked 3 B", line)
+		passes(t, measure(t, func() { cudatest.FromC(onNewThread, func() { g.Free(g.Alloc(1)) }) }))
+		cudatest.FromC(onNewThread, func() { fails(t, measure(t, leak), "leaked 1 B") })
+	}
+}
+
+func TestUnderACPUProfile(t *testing.T) {
+	g := cudatest.Open(t)
+	g.Buffer(1)
+	if err := pprof.StartCPUProfile(io.Discard); err != nil {
+		t.Skip(err)
+	}
+	defer pprof.StopCPUProfile()
+	pprof.Do(t.Context(), pprof.Labels("own", "label"), func(context.Context) {
+		fails(t, measure(t, func() {
+			for range 50_000 {
+				g.Free(g.Alloc(1))
+			}
+			onGoroutine(func() { g.Alloc(1) })
+		}, gpumemtest.OwnGoroutines()), "leaked 1 B")
+	})
+}
+
+func TestLeavesNoGoroutineForGoleak(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		defer goleak.VerifyNone(t)
+		gpumemtest.Check(t)
+		g := cudatest.Open(t)
+		gpumemtest.Run(t, func() { abandon(g, 1) })
+		gpumemtest.TakeSnapshot(t)
+	})
+}

@@ -1,0 +1,166 @@
+package gpumemtest
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+// Option adds a limit to one check, or changes how it measures. A check inside
+// another inherits none. Of two values for the same limit, the later counts.
+type Option interface{ sealed() }
+
+type option struct {
+	name  string
+	taker entryPoint // the set of those that take it
+	err   error
+	apply func(*measure.Plan)
+}
+
+func (option) sealed() {}
+
+type entryPoint uint8
+
+const (
+	inRun entryPoint = 1 << iota
+	inCheck
+	inFailEachAlloc
+	inCheckMain
+	inReclaim
+
+	inBlocks = inRun | inCheck | inFailEachAlloc
+	inChecks = inBlocks | inCheckMain
+)
+
+var entryPointNames = map[entryPoint]string{
+	inCheck: "Check", inFailEachAlloc: "FailEachAlloc", inCheckMain: "CheckMain", inReclaim: "Reclaim",
+}
+
+func newPlan(at entryPoint, opts []Option) (measure.Plan, error) {
+	plan := measure.Plan{Limits: verdict.NoLeak(), Runs: 1}
+	for i, given := range opts {
+		switch o, ok := given.(option); {
+		case !ok:
+			return plan, fmt.Errorf("option %d is nil; leave it out", i+1)
+		case o.err != nil:
+			return plan, fmt.Errorf("%s: %w", o.name, o.err)
+		case o.taker&at == 0:
+			return plan, fmt.Errorf("%s does not take the option %s; leave it out, or use Run", entryPointNames[at], o.name)
+		default:
+			o.apply(&plan)
+		}
+	}
+	return plan, nil
+}
+
+func atLeast[N int | Bytes](least, n N) error {
+	if n < least {
+		return fmt.Errorf("%d is out of range; pass %d or more", n, least)
+	}
+	return nil
+}
+
+func require(given bool, what string) error {
+	if !given {
+		return errors.New("pass " + what)
+	}
+	return nil
+}
+
+// MaxLeak permits up to this many leaked bytes over the whole block. It permits no leaked handle.
+func MaxLeak(limit Bytes) Option {
+	return option{"MaxLeak", inChecks, atLeast(0, limit), func(p *measure.Plan) { p.Leak = int64(limit) }}
+}
+
+// MaxPeak is the most device memory that the block's own allocations may hold at once.
+func MaxPeak(limit Bytes) Option {
+	return option{"MaxPeak", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.Peak = int64(limit) }}
+}
+
+// MaxAllocs is the most device allocations that any one run may make.
+func MaxAllocs(limit int) Option {
+	return option{"MaxAllocs", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.Allocs = int64(limit) }}
+}
+
+// MaxAllocBytes is the most device memory that any one run may allocate, freed or not.
+func MaxAllocBytes(limit Bytes) Option {
+	return option{"MaxAllocBytes", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.AllocBytes = int64(limit) }}
+}
+
+// MaxCopied is the most that any one run may copy from host to device and back, added together.
+func MaxCopied(limit Bytes) Option {
+	return option{"MaxCopied", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.Copied = int64(limit) }}
+}
+
+// Warmup runs the block n times before measuring. What those runs keep is a note, not a leak.
+func Warmup(n int) Option {
+	return option{"Warmup", inRun | inFailEachAlloc, atLeast(0, n), func(p *measure.Plan) { p.Warmup = n }}
+}
+
+// Runs measures n runs of the block instead of one. A failure then says whether a leak grows with each.
+func Runs(n int) Option {
+	return option{"Runs", inRun, atLeast(1, n), func(p *measure.Plan) { p.Runs = n }}
+}
+
+// IgnoreLeak excuses what was allocated beneath a function, named in full as in
+// "example.com/model.(*Cache).Fill", or inside a shared library such as "libcufft.so".
+func IgnoreLeak(name string) Option {
+	return option{
+		"IgnoreLeak", inChecks, require(name != "", "the full name of a function or the name of a shared library"),
+		func(p *measure.Plan) { p.Ignore = append(p.Ignore, name) },
+	}
+}
+
+// ExplicitFree fails a block that leaves memory or handles for finalizers or cleanups to free.
+func ExplicitFree() Option {
+	return option{"ExplicitFree", inChecks, nil, func(p *measure.Plan) { p.ExplicitFree = true }}
+}
+
+// ReclaimWith names a function that makes a library give back what it has cached or queued.
+// It may be called several times, or not at all if nothing is left to reclaim. With MaxCopied,
+// DeviceHeap or Traffic it is always called, so that queued copies and launches count.
+func ReclaimWith(flush func()) Option {
+	return option{
+		"ReclaimWith", inChecks | inReclaim, require(flush != nil, "a function, not nil"),
+		func(p *measure.Plan) { p.Hooks = append(p.Hooks, flush) },
+	}
+}
+
+// Counter fails the check if a library's own count of what is in use has grown after
+// reclaim. It finds leaks inside a caching allocator, which the driver never sees.
+func Counter(name string, read func() int64) Option {
+	return option{
+		"Counter", inChecks, require(name != "" && read != nil, "a name and a function, not nil"),
+		func(p *measure.Plan) { p.Counters = append(p.Counters, measure.Counter{Name: name, Read: read}) },
+	}
+}
+
+// OwnGoroutines leaves out the work of older goroutines and native threads,
+// unless it is on a stream or in a context that the block created.
+func OwnGoroutines() Option {
+	return option{"OwnGoroutines", inBlocks, nil, func(p *measure.Plan) { p.OwnGoroutines = true }}
+}
+
+// OnlyStream gives the check all work on a stream, whoever submits it, and keeps other work out
+// of its budgets. Leaks of its own goroutines still fail it. Repeat it to name more streams.
+func OnlyStream(s uintptr) Option {
+	return option{
+		"OnlyStream", inBlocks, require(s > cuda.PerThreadStream, "a stream that the program created, not a default stream, which all code shares"),
+		func(p *measure.Plan) { p.Streams = append(p.Streams, s) },
+	}
+}
+
+// DeviceHeap also checks the heap from which kernels take memory with malloc or new. It runs
+// a probe kernel before and after the block, and from then on the heap's size is fixed.
+func DeviceHeap() Option {
+	return option{"DeviceHeap", inBlocks, nil, func(p *measure.Plan) { p.DeviceHeap = true }}
+}
+
+// Traffic fills in the DRAM bytes that each kernel read and wrote, from hardware counters.
+// It takes up to 1,024 launches, and no other test may launch in the same context meanwhile.
+func Traffic() Option {
+	return option{"Traffic", inRun | inCheck, nil, func(p *measure.Plan) { p.Traffic = true }}
+}

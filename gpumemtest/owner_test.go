@@ -1,0 +1,192 @@
+package gpumemtest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/pprof"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+func onGoroutine(f func()) {
+	var done sync.WaitGroup
+	done.Go(f)
+	done.Wait()
+}
+
+type verdict struct {
+	gpumemtest.Report
+	err error
+}
+
+// openElsewhere opens a check on an unrelated goroutine. Call it outside any check.
+func openElsewhere(first func(), opts ...gpumemtest.Option) (closeIt func() verdict) {
+	opened, closing, closed := make(chan struct{}), make(chan struct{}), make(chan verdict)
+	go func() {
+		r, err := gpumemtest.Measure(func() { first(); close(opened); <-closing }, opts...)
+		closed <- verdict{r, err}
+	}()
+	<-opened
+	return func() verdict { close(closing); return <-closed }
+}
+
+func couldNotMeasure(t *testing.T, err error, says ...string) {
+	t.Helper()
+	if !errors.Is(err, gpumemtest.ErrUnavailable) {
+		t.Errorf("the error is %v, want ErrUnavailable", err)
+		return
+	}
+	cudatest.Contains(t, err.Error(), says...)
+}
+
+func TestOwnWorkIsRecognised(t *testing.T) {
+	g := cudatest.Open(t)
+	leak := func() { g.Alloc(1) }
+	for name, block := range map[string]func(){
+		"a grandchild":   func() { onGoroutine(func() { onGoroutine(leak) }) },
+		"a subtest":      func() { t.Run("sub", func(*testing.T) { leak() }) },
+		"under pprof.Do": func() { pprof.Do(context.Background(), pprof.Labels("a", "b"), func(context.Context) { leak() }) },
+	} {
+		closeOther := openElsewhere(func() {})
+		r := measure(t, block, gpumemtest.OwnGoroutines())
+		equal(t, "what leaked in "+name, r.Leaked, 1)
+		if other := closeOther(); other.err != nil || other.Allocs != 0 {
+			t.Errorf("%s reached another check: %+v", name, other)
+		}
+	}
+}
+
+func TestFreeOnAnotherThreadSettles(t *testing.T) {
+	g := cudatest.Open(t)
+	older := worker(t)
+	passes(t, measure(t, func() {
+		address := g.Alloc(1)
+		older(func() { g.Free(address) })
+	}, gpumemtest.OwnGoroutines(), gpumemtest.ExplicitFree()))
+}
+
+func TestStrayGoesToTheOnlyCheck(t *testing.T) {
+	g := cudatest.Open(t)
+	older := worker(t)
+	timer := func(f func()) {
+		done := make(chan struct{})
+		time.AfterFunc(0, func() { f(); close(done) })
+		<-done
+	}
+	for _, elsewhere := range []func(func()){older, timer} {
+		block := func() { elsewhere(func() { g.Alloc(1) }) }
+		r := measure(t, block)
+		fails(t, r, "leaked 1 B", "a stray")
+		equal(t, "Stray", len(r.Leaks) == 1 && r.Leaks[0].Stray, true)
+		passes(t, measure(t, block, gpumemtest.OwnGoroutines()))
+	}
+}
+
+func TestStrayGoesToTheCreatorOfItsStream(t *testing.T) {
+	g := cudatest.Open(t)
+	older := worker(t)
+	closeOther := openElsewhere(func() {})
+	fails(t, measure(t, func() {
+		stream := g.Make("cuStreamCreate", 0)
+		older(func() { g.Make("cuMemAllocAsync", 1, stream) })
+		g.Call("cuStreamDestroy_v2", stream)
+	}), "leaked 1 B")
+	other := closeOther()
+	equal(t, "the other's error", other.err, nil)
+	passes(t, other.Report)
+}
+
+func TestSleepingBlockReadsZero(t *testing.T) {
+	g := cudatest.Open(t)
+	older, mine, theirs := worker(t), g.Stream(), g.Stream()
+	block := func() { older(func() { g.Make("cuMemAllocAsync", 100, theirs) }) }
+	for _, option := range (options{gpumemtest.OwnGoroutines(), gpumemtest.OnlyStream(mine)}) {
+		r := measure(t, block, option, gpumemtest.MaxAllocs(0), gpumemtest.MaxPeak(0))
+		passes(t, r)
+		equal(t, "Allocated", r.Allocated, 0)
+	}
+	fails(t, measure(t, block, gpumemtest.OnlyStream(theirs)), "leaked 100 B")
+}
+
+func TestOnlyStreamNarrowsBudgetsButNotLeaks(t *testing.T) {
+	g := cudatest.Open(t)
+	stream := g.Stream()
+	block := func() {
+		g.Free(g.Alloc(1000))
+		g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 10, stream), stream)
+	}
+	equal(t, "Peak", measure(t, block, gpumemtest.OnlyStream(stream)).Peak, 10)
+	fails(t, measure(t, func() { g.Alloc(1) }, gpumemtest.OnlyStream(stream)), "leaked 1 B")
+	rows := []gpumemtest.StreamRow{{Allocs: 1, Allocated: 1000}, {Stream: stream, Allocs: 1, Allocated: 10}}
+	equal(t, "the difference in rows", cmp.Diff(rows, measure(t, block).Streams), "")
+}
+
+func TestStrayAmongSeveralChecksIsNobodys(t *testing.T) {
+	g := cudatest.Open(t)
+	older := worker(t)
+	closeOther := openElsewhere(func() {})
+	temporary := func() { older(func() { g.Free(g.Alloc(10)) }) }
+	passes(t, measure(t, temporary, gpumemtest.MaxPeak(10)))
+	for says, option := range map[string]gpumemtest.Option{"MaxPeak": gpumemtest.MaxPeak(9), "MaxAllocs": gpumemtest.MaxAllocs(0)} {
+		_, err := gpumemtest.Measure(temporary, option)
+		couldNotMeasure(t, err, says, "OwnGoroutines")
+	}
+	first, err := gpumemtest.Measure(func() { older(func() { g.Alloc(1) }) })
+	couldNotMeasure(t, err, "1 B in 1 allocation", "may belong to any of")
+	passes(t, first)
+	fails(t, closeOther().Report, "leaked 1 B", "a stray that may belong to any of")
+}
+
+func TestAnotherTestsGoroutineIsNeverOurs(t *testing.T) {
+	g := cudatest.Open(t)
+	closeOther := openElsewhere(func() {})
+	g.Alloc(1)
+	equal(t, "Allocs", closeOther().Allocs, 0)
+}
+
+func TestSharedWorkersLeakNamesTheOtherTests(t *testing.T) {
+	g := cudatest.Open(t)
+	var shared func(func())
+	closeStarter := openElsewhere(func() { shared = worker(t) })
+	t.Run("user", func(t *testing.T) { gpumemtest.Run(t, func() { shared(func() { g.Alloc(1) }) }) })
+	fails(t, closeStarter().Report, "leaked 1 B", "may also have worked for "+t.Name()+"/user")
+}
+
+func TestOfParallelTestsExactlyTheLeakingOnesFail(t *testing.T) {
+	const tests = 32
+	w := want{Flags: []string{"-test.parallel=32"}, Status: "FAIL"}
+	for i := 1; i <= tests; i++ {
+		status := "PASS"
+		if i%3 == 0 {
+			status = "FAIL"
+			w.Says = append(w.Says, fmt.Sprintf("gpumem: leaked %d B in 1 allocation", i))
+		}
+		w.Says = append(w.Says, fmt.Sprintf("--- %s: %s/%d ", status, t.Name(), i))
+	}
+	cudatest.Child(t, w, func(t *testing.T) {
+		g := cudatest.Open(t)
+		var allOpen sync.WaitGroup
+		allOpen.Add(tests)
+		for i := 1; i <= tests; i++ {
+			t.Run(fmt.Sprint(i), func(t *testing.T) {
+				gpumemtest.Check(t, gpumemtest.MaxAllocs(21), gpumemtest.MaxPeak(gpumemtest.Bytes(i)))
+				t.Parallel()
+				allOpen.Done()
+				allOpen.Wait()
+				for range 20 {
+					onGoroutine(func() { g.Free(g.Alloc(uintptr(i))) })
+				}
+				if i%3 == 0 {
+					g.Alloc(uintptr(i))
+				}
+			})
+		}
+	})
+}

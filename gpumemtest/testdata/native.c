@@ -1,0 +1,37 @@
+// A library that is handed the driver's functions, so that it runs on the simulator too.
+
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+static int (*set_context)(uintptr_t), (*allocate)(uintptr_t *, size_t), (*release)(uintptr_t);
+static uintptr_t context;
+
+int native_start(void *setter, void *allocator, void *releaser, uintptr_t ctx) {
+	set_context = setter, allocate = allocator, release = releaser, context = ctx;
+	return 0;
+}
+
+int native_work(size_t bytes, int tidy) {
+	uintptr_t address;
+	return set_context(context) || allocate(&address, bytes) || (tidy && release(address));
+}
+
+static void *work_and_end(void *tidy) { return (void *)(intptr_t)native_work(1, tidy != NULL); }
+
+int native_work_on_threads(int count, int tidy) {
+	pthread_t threads[count];
+	int failed = 0;
+	for (int i = 0; i < count; i++)
+		if (pthread_create(&threads[i], NULL, work_and_end, tidy ? threads : NULL)) abort();
+	for (int i = 0; i < count; i++) {
+		void *result;
+		pthread_join(threads[i], &result);
+		failed |= result != NULL;
+	}
+	return failed;
+}
+
+static void work_once(void) { native_work(1, 1); }
+
+int native_work_at_exit(void) { return atexit(work_once); }
