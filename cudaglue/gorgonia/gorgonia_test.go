@@ -1,0 +1,124 @@
+//go:build cuda
+
+package gorgonia
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"gorgonia.org/cu"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+func TestMain(m *testing.M) {
+	cudatest.Prepare()
+	os.Exit(m.Run())
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// newContext's contexts last for good: closing a cu.Ctx races with its worker.
+func newContext(t *testing.T) *cu.Ctx {
+	cudatest.OpenBare(t)
+	return cu.NewContext(0, cu.SchedAuto)
+}
+
+func expect(t *testing.T, leaked gpumemtest.Bytes, f func(), opts ...gpumemtest.Option) gpumemtest.Report {
+	t.Helper()
+	r := must(gpumemtest.Measure(f, opts...))
+	if r.Leaked != leaked {
+		t.Fatalf("leaked %v, want %v: %v", r.Leaked, leaked, r.Err())
+	}
+	return r
+}
+
+func namesTest(t *testing.T, r gpumemtest.Report) {
+	t.Helper()
+	if text := fmt.Sprint(r.Err()); !strings.Contains(text, t.Name()+".func") || strings.Contains(text, "stray") {
+		t.Errorf("the report does not name the test's own line:\n%s", text)
+	}
+}
+
+func TestPlainCallsNeedNoAdapter(t *testing.T) {
+	g := cudatest.Open(t)
+	runtime.LockOSThread()
+	g.In(0).Call("cuCtxSetCurrent", g.Context)
+	expect(t, 0, func() { must(0, cu.MemFree(must(cu.MemAlloc(1)))) })
+	namesTest(t, expect(t, 1, func() { must(cu.MemAlloc(1)) }))
+}
+
+func TestWrapNamesTheCallersLine(t *testing.T) {
+	plain := newContext(t)
+	ctx := Wrap(Wrap(plain))
+	cudatest.Contains(t, expect(t, 1, func() { must(plain.MemAlloc(1)) }).Failure, "a stray")
+	namesTest(t, expect(t, 1, func() { must(ctx.MemAlloc(1)) }, gpumemtest.OwnGoroutines()))
+	namesTest(t, expect(t, 0, func() { must(ctx.MakeStream(cu.DefaultStream)) }))
+	namesTest(t, expect(t, 2, func() { must(0, ctx.Do(func() error { _, err := cu.MemAlloc(2); return err })) }))
+	expect(t, 0, func() { ctx.MemFree(must(ctx.MemAlloc(1))) })
+}
+
+func TestParallelChecksShareAWorker(t *testing.T) {
+	plain := newContext(t)
+	var checks sync.WaitGroup
+	for size := range int64(8) {
+		checks.Go(func() {
+			ctx := Wrap(plain)
+			r, err := gpumemtest.Measure(func() { must(ctx.MemAlloc(size + 1)) }, gpumemtest.Runs(20))
+			if err != nil || r.Leaked != gpumemtest.Bytes(20*(size+1)) {
+				t.Errorf("check %d leaked %v: %v", size, r.Leaked, err)
+			}
+		})
+	}
+	checks.Wait()
+}
+
+func TestStreamHandleIsTheDrivers(t *testing.T) {
+	ctx := newContext(t)
+	stream, buffer, host := must(ctx.MakeStream(cu.DefaultStream)), must(ctx.MemAlloc(8)), new(int64)
+	r := expect(t, 0, func() {
+		ctx.MemcpyHtoDAsync(buffer, unsafe.Pointer(host), 8, stream)
+		ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 4)
+	}, gpumemtest.OnlyStream(StreamHandle(stream)))
+	if got := r.Copies.HostToDevice.Bytes; got != 8 {
+		t.Errorf("%v went over the stream, want 8 B", got)
+	}
+}
+
+func TestFlushMakesQueuedCalls(t *testing.T) {
+	cudatest.OpenBare(t)
+	batched := cu.NewBatchedContext(cu.NewManuallyManagedContext(0, cu.SchedAuto), 0)
+	go func() { t.Error("the worker ended: ", batched.Run(nil)) }()
+	ctx, flush := Wrap(batched), gpumemtest.ReclaimWith(Flush(batched))
+	buffer, host := must(ctx.MemAlloc(8)), new(int64)
+
+	expect(t, 1, func() { ctx.MemFree(must(ctx.MemAlloc(1))) })
+	for range 100 {
+		expect(t, 0, func() { ctx.MemFree(must(ctx.MemAlloc(1))) }, flush)
+	}
+	namesTest(t, expect(t, 1, func() { must(ctx.MemAlloc(1)) }, flush))
+	queuedCopy := expect(t, 0, func() { ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 8) }, flush, gpumemtest.MaxCopied(0))
+	cudatest.Contains(t, queuedCopy.Failure, "copied 8 B")
+	runtime.KeepAlive(host)
+}
+
+func TestFlushWithoutAWorkerFails(t *testing.T) {
+	defer func(was time.Duration) { patience = was }(patience)
+	patience = time.Millisecond
+	ctx := newContext(t)
+	r, err := gpumemtest.Measure(func() { must(ctx.MemAlloc(1)) }, gpumemtest.ReclaimWith(Flush(cu.NewBatchedContext(ctx, 0))))
+	cudatest.Contains(t, fmt.Sprint(err), "no goroutine is serving the BatchedContext")
+	cudatest.Contains(t, r.Failure, "leaked 1 B")
+}
