@@ -1,0 +1,92 @@
+// Quickstart measures a block that leaks and its fixed twin, on the GPU if there is one.
+package main
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/gpumem/gpumem/cudaglue"
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/device"
+)
+
+//go:embed twice.ptx
+var ptx string
+
+func main() {
+	if err := run(os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(w io.Writer) error {
+	// Your own code would leave this out, and set GPUMEM_DEVICE=sim to get the simulator.
+	if err := device.PreferGPU(); err != nil {
+		return err
+	}
+	ctx, err := cudaglue.Open(0)
+	if err != nil {
+		return err
+	}
+	module, err := ctx.LoadPTX(ptx)
+	if err != nil {
+		return err
+	}
+	kernel, err := module.Kernel("twice")
+	if err != nil {
+		return err
+	}
+
+	var result []float32
+	var leakyErr, fixedErr error
+	input := []float32{1, 2, 3, 4}
+	leaky, err := gpumemtest.Measure(func() { _, leakyErr = twice(ctx, kernel, input, false) })
+	if err = errors.Join(err, leakyErr); err != nil {
+		return err
+	}
+	fixed, err := gpumemtest.Measure(func() { result, fixedErr = twice(ctx, kernel, input, true) })
+	if err = errors.Join(err, fixedErr, fixed.Err()); err != nil {
+		return err
+	}
+
+	where := fmt.Sprintf("Using the GPU (%s). Its kernel doubled %v to %v.", ctx.Name(), input, result)
+	switch {
+	case fixed.Simulated:
+		where = "Using the simulated device, which runs no kernel."
+	case !slices.Equal(result, []float32{2, 4, 6, 8}):
+		return fmt.Errorf("the kernel doubled %v to %v", input, result)
+	}
+	if leaky.Err() == nil {
+		return fmt.Errorf("so small a leak needs CUPTI: %v", leaky.Notes)
+	}
+	_, err = fmt.Fprintf(w, "%s\n\nThe block that forgets a buffer:\n%v\n\nIts fixed twin:\nno leak; allocated %v in %d allocations, peak %v\n",
+		where, leaky.Err(), fixed.Allocated, fixed.Allocs, fixed.Peak)
+	return errors.Join(err, module.Close(), ctx.Close())
+}
+
+// twice doubles values on the device. Unless tidy is set, it forgets to free its output buffer.
+func twice(ctx *cudaglue.Context, kernel *cudaglue.Kernel, values []float32, tidy bool) (result []float32, err error) {
+	in, err := ctx.Alloc(int64(4 * len(values)))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, ctx.Free(in)) }()
+	out, err := ctx.Alloc(int64(4 * len(values)))
+	if err != nil {
+		return nil, err
+	}
+	if tidy {
+		defer func() { err = errors.Join(err, ctx.Free(out)) }()
+	}
+	result = make([]float32, len(values))
+	return result, errors.Join(
+		cudaglue.CopyToDevice(ctx, in, values),
+		kernel.Launch(ctx, cudaglue.Grid{Blocks: 1, Threads: len(values)}, out, in),
+		cudaglue.CopyToHost(ctx, result, out),
+	)
+}
