@@ -28,17 +28,19 @@ func onHeap(t *testing.T, size uintptr, test func(t *testing.T, run func(threads
 	})
 }
 
-func TestHeapLeakOfOneSmallBlock(t *testing.T) {
+func TestHeapLeakIsCaughtEachTimeDownToOneSmallBlock(t *testing.T) {
 	t.Parallel()
-	for name, size := range map[string]uintptr{"8 MiB": 8 * MiB, "1 GiB": GiB} {
+	for name, size := range map[string]uintptr{"8 MiB": 8 * MiB, "64 MiB": 64 * MiB, "200 MiB": 200 * MiB, "1 GiB": GiB, "2 GiB": 2 * GiB} {
 		t.Run(name, func(t *testing.T) {
 			onHeap(t, size, func(t *testing.T, run func(uint32, uintptr, bool)) {
-				passes(t, measure(t, func() { run(32, 8, true) }, gpumemtest.DeviceHeap()))
-				start := time.Now()
-				r := measure(t, func() { run(1, 8, false) }, gpumemtest.DeviceHeap())
-				t.Logf("two readings took %v:\n%v", time.Since(start), r.Err())
-				fails(t, r, "of the in-kernel heap", "the heap is "+name, "can still be allocated", "could have done it: scratch\n", "no reclaim can get it back")
-				equal(t, "Heaps has a leak", len(r.Heaps) == 1 && r.Heaps[0].Leaked > 0, true)
+				for _, bytes := range []uintptr{8, 8, 100, 1000, 1000, 5000, 20_000, 20_000, 100_000, 100_000, 8, 300} {
+					passes(t, measure(t, func() { run(32, bytes, true) }, gpumemtest.DeviceHeap()))
+					start := time.Now()
+					r := measure(t, func() { run(1, bytes, false) }, gpumemtest.DeviceHeap())
+					t.Logf("%d B leaked: %+v, from two readings in %v", bytes, r.Heaps, time.Since(start))
+					fails(t, r, "of the in-kernel heap", "the heap is "+name, "can still be allocated", "could have done it: scratch\n", "no reclaim can get it back")
+					equal(t, "Heaps has a leak", len(r.Heaps) == 1 && r.Heaps[0].Leaked > 0, true)
+				}
 			})
 		})
 	}
@@ -48,17 +50,6 @@ func TestBalancedKernelAlwaysPasses(t *testing.T) {
 	onHeap(t, 8*MiB, func(t *testing.T, run func(uint32, uintptr, bool)) {
 		for i := range uintptr(100) {
 			passes(t, measure(t, func() { run(256, 8+97*i, true) }, gpumemtest.DeviceHeap()))
-		}
-	})
-}
-
-func TestRepeatedHeapLeakIsCaughtEachTime(t *testing.T) {
-	onHeap(t, 8*MiB, func(t *testing.T, run func(uint32, uintptr, bool)) {
-		for _, bytes := range []uintptr{8, 8, 100, 1000, 1000, 5000, 100_000, 100_000, 8, 300} {
-			r := measure(t, func() { run(1, bytes, false) }, gpumemtest.DeviceHeap())
-			fails(t, r, "in-kernel heap")
-			t.Logf("%d B leaked: %+v", bytes, r.Heaps)
-			passes(t, measure(t, func() { run(64, bytes, true) }, gpumemtest.DeviceHeap()))
 		}
 	})
 }

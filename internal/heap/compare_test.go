@@ -35,3 +35,18 @@ func TestCompare(t *testing.T) {
 		}
 	}
 }
+
+func TestPitchIsTheLeastGapThatFitsTheHeap(t *testing.T) {
+	for _, c := range []struct {
+		addresses []uint64
+		want      uint64
+	}{
+		{[]uint64{1500, 0, 1000, 1160, 0}, 160},
+		{[]uint64{1000, 1900}, 250},
+		{[]uint64{0, 1000, 0}, 100},
+	} {
+		if got := pitch(c.addresses, 100, 4, 1000); got != c.want {
+			t.Errorf("the pitch of %v is %d, want %d", c.addresses, got, c.want)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 )
@@ -22,23 +23,22 @@ const (
 	warp    = 32
 )
 
-// A pass fills the heap with blocks of one size.
-type pass struct{ bytes, threads uint64 }
+// The probe takes the bulk of the heap in large blocks, for speed, and the gaps in the smallest
+// that the allocator hands out, so that one such block more or less shows. It needs many threads
+// for both, and large blocks that grow with the heap: otherwise a large heap takes seconds.
+const smallBlock = 64
 
-// passes takes the bulk in large blocks, for speed, and the gaps in the smallest that
-// the allocator hands out, so that one such block more or less shows. It needs many
-// threads: a single one takes seconds over a large heap.
-func passes(size int64) []pass {
+func bulkPass(size int64) (bytes, threads uint64) {
 	if size > 64<<20 {
-		return []pass{{64 << 10, 1024}, {64, threads}}
+		return uint64(size >> 14), 1024
 	}
-	return []pass{{4 << 10, 256}, {64, threads}}
+	return 4 << 10, 256
 }
 
 // Reading is the state of a context's heap.
 type Reading struct {
 	Size int64
-	Room int64 // what the probe could take: less than is free, because each block has overhead
+	Room int64 // what the probe could take: an estimate of what is free
 }
 
 // Probe is the probe's code, loaded into a context. It ends with that context if not closed.
@@ -46,6 +46,7 @@ type Probe struct {
 	driver *cuda.Driver
 	ctx    cuda.Context
 	module uintptr
+	pitch  uint64 // of the large blocks; fixed by the first reading, so that readings compare
 }
 
 // Load compiles the probe. From its first reading on, the heap's size can no longer be set.
@@ -54,7 +55,7 @@ func Load(driver *cuda.Driver, ctx cuda.Context) (*Probe, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the heap probe does not load: %w", err)
 	}
-	return &Probe{driver, ctx, module}, nil
+	return &Probe{driver: driver, ctx: ctx, module: module}, nil
 }
 
 // Close unloads the probe.
@@ -78,13 +79,37 @@ func (p *Probe) Read() (r Reading, err error) {
 	if err = p.driver.Call(p.ctx, "cuMemsetD8_v2", state, 0, stateBytes); err != nil {
 		return r, err
 	}
-	for _, pass := range passes(r.Size) {
-		err = cmp.Or(err, p.launch("gpumem_fill", pass.threads, uint64(state), pass.bytes))
+	var pins cuda.Pins
+	defer pins.Release()
+	fill := func(bytes, threads uint64) (taken uint64, blocks []uint64) {
+		words := make([]uint64, 1+threads)
+		err = cmp.Or(err, p.launch("gpumem_fill", threads, uint64(state), bytes),
+			p.driver.Call(p.ctx, "cuMemcpyDtoH_v2", cuda.PinSlice(&pins, words), state, cuda.SizeOf(words)))
+		return words[0], words[1:]
 	}
-	err = cmp.Or(err, p.launch("gpumem_drain", threads, uint64(state)))
-	room, copyErr := p.driver.Get(p.ctx, "cuMemcpyDtoH_v2", cuda.Out, state, 8)
-	r.Room = int64(room)
-	return r, cmp.Or(err, copyErr)
+	large, takers := bulkPass(r.Size)
+	bulk, blocks := fill(large, takers)
+	all, _ := fill(smallBlock, threads)
+	if p.pitch == 0 {
+		p.pitch = pitch(blocks, large, bulk/large, uint64(r.Size))
+	}
+	r.Room = int64(bulk/large*p.pitch + all - bulk)
+	return r, cmp.Or(err, p.launch("gpumem_drain", threads, uint64(state)), p.driver.Call(p.ctx, "cuCtxSynchronize"))
+}
+
+// pitch returns how much of the heap each of count blocks really takes, given some of their addresses.
+// The allocator rounds a large block up by as much as 60%. Counted at its own size, one that a
+// leak had displaced would be worth less than the small blocks that fit in its place.
+func pitch(addresses []uint64, bytes, count, heap uint64) uint64 {
+	addresses = slices.DeleteFunc(slices.Sorted(slices.Values(addresses)), func(address uint64) bool { return address == 0 })
+	if len(addresses) < 2 {
+		return bytes
+	}
+	least := heap / count
+	for i, address := range addresses[1:] {
+		least = min(least, address-addresses[i])
+	}
+	return least
 }
 
 func (p *Probe) launch(name string, threads uint64, args ...uint64) error {
