@@ -144,6 +144,21 @@ func TestStrayAmongSeveralChecksIsNobodys(t *testing.T) {
 	fails(t, closeOther().Report, "leaked 1 B", "a stray that may belong to any of")
 }
 
+func TestStreamThatTwoChecksNameIsNobodys(t *testing.T) {
+	g := cudatest.Open(t)
+	older, stream := worker(t), g.Stream()
+	closeOther := openElsewhere(func() {}, gpumemtest.OnlyStream(stream))
+	_, err := gpumemtest.Measure(func() {
+		older(func() {
+			pair := func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 1, stream), stream) }
+			equal(t, "Go allocations for each pair", testing.AllocsPerRun(100, pair), 0)
+			g.Make("cuMemAllocAsync", 1, stream)
+		})
+	}, gpumemtest.OnlyStream(stream))
+	couldNotMeasure(t, err, "may belong to any of")
+	fails(t, closeOther().Report, "leaked 1 B")
+}
+
 func TestAnotherTestsGoroutineIsNeverOurs(t *testing.T) {
 	g := cudatest.Open(t)
 	closeOther := openElsewhere(func() {})

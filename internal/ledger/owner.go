@@ -37,6 +37,12 @@ type crowd struct {
 	waiting int  // candidates that have entries to answer for and are still open
 }
 
+// knownCrowds are made when an event first needs them, and hold until the open scopes change.
+type knownCrowds struct {
+	everyone *crowd
+	namers   map[uintptr]*crowd // by stream
+}
+
 func (s *Scope) takesStrays() bool { return !s.config.OwnGoroutines && len(s.config.Streams) == 0 }
 
 func newCrowd(members []*Scope, candidate func(*Scope) bool) *crowd {
@@ -87,10 +93,20 @@ func (c *crowd) rivals(e *entry) (names []string) {
 }
 
 func (l *Ledger) everyone() *crowd {
-	if l.crowd == nil {
-		l.crowd = newCrowd(l.open, (*Scope).takesStrays)
+	if l.known.everyone == nil {
+		l.known.everyone = newCrowd(l.open, (*Scope).takesStrays)
 	}
-	return l.crowd
+	return l.known.everyone
+}
+
+func (l *Ledger) namersOf(stream uintptr) *crowd {
+	if l.known.namers == nil {
+		l.known.namers = map[uintptr]*crowd{}
+	}
+	if l.known.namers[stream] == nil {
+		l.known.namers[stream] = newCrowd(l.byStream[stream], func(*Scope) bool { return true })
+	}
+	return l.known.namers[stream]
 }
 
 func (l *Ledger) scopeOf(who Who) *Scope {
@@ -126,7 +142,7 @@ func (l *Ledger) owner(c *Call) ownership {
 		if len(namers) == 1 {
 			return ownership{scope: namers[0]}
 		}
-		return l.among(newCrowd(namers, func(*Scope) bool { return true }), Own)
+		return l.among(l.namersOf(c.Stream), Own)
 	}
 	switch {
 	case own != nil && (own.goroutine == c.Goroutine || c.Root == stack.Test):

@@ -32,7 +32,7 @@ type scopes struct {
 	byGoroutine map[uint64][]*Scope // innermost last
 	byStream    map[uintptr][]*Scope
 	opened      uint64
-	crowd       *crowd // of the open scopes; nil until an event needs it
+	known       knownCrowds
 }
 
 // Label is what the opening goroutine, and so those that it starts, must carry.
@@ -102,7 +102,7 @@ func (l *Ledger) Open(who Who, config Config) *Scope {
 	if config.Watch {
 		l.watching = append(l.watching, s)
 	}
-	l.crowd = nil
+	l.known = knownCrowds{}
 	return s
 }
 
@@ -125,7 +125,7 @@ func (l *Ledger) unregister(s *Scope) {
 		remove(l.byStream, stream, s)
 	}
 	l.watching = slices.DeleteFunc(l.watching, func(w *Scope) bool { return w == s })
-	l.crowd = nil
+	l.known = knownCrowds{}
 }
 
 func remove[K comparable](index map[K][]*Scope, key K, s *Scope) {
@@ -139,7 +139,7 @@ func (l *Ledger) WarmUp(s *Scope, on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s.warming, s.collecting = on, false
-	l.crowd = nil
+	l.known = knownCrowds{}
 }
 
 // NextRun starts a measured run.
