@@ -60,6 +60,12 @@ func gaugeVerdicts(t *testing.T) {
 		_, err := gpumemtest.Measure(func() {}, option)
 		couldNotMeasure(t, err, says)
 	}
+	for says, option := range map[string]gpumemtest.Option{
+		"within one step of MaxLeak": gpumemtest.MaxLeak(65 * MiB), "do not say whose": gpumemtest.OwnGoroutines(),
+	} {
+		_, err := gpumemtest.Measure(leak, option)
+		couldNotMeasure(t, err, says)
+	}
 	older := g.Alloc(128 * MiB)
 	_, err := gpumemtest.Measure(func() { g.Free(older); leak() })
 	couldNotMeasure(t, err, "freed older memory")

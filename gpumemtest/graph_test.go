@@ -107,6 +107,16 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 	}
 }
 
+func TestGraphOlderThanTheTraceIsNoPass(t *testing.T) {
+	g := cudatest.Open(t)
+	stream := g.Stream()
+	var graph, address uintptr
+	g.Untraced(func() { graph = g.Capture(stream, func() { address = g.Make("cuMemAllocAsync", KiB, stream) }) })
+	_, err := gpumemtest.Measure(func() { launchAndDestroy(g, graph, 0, stream, 1) })
+	couldNotMeasure(t, err, "built before tracing began")
+	g.Free(address)
+}
+
 func TestChecksLeaveAnotherGoroutinesCaptureIntact(t *testing.T) {
 	t.Parallel()
 	for _, cupti := range []string{"", "off"} {

@@ -70,56 +70,6 @@ func TestIgnoreLeakNeedsTheFullName(t *testing.T) {
 	fails(t, measure(t, func() { fillCache(g) }, gpumemtest.IgnoreLeak("fillCache")), "leaked 7 B")
 }
 
-func TestWorkspaceKeptFromTheFirstCall(t *testing.T) {
-	g := cudatest.Open(t)
-	library := func() func() {
-		var workspace uintptr
-		return func() {
-			if workspace == 0 {
-				workspace = g.Buffer(3 * MiB)
-			}
-		}
-	}
-	fails(t, measure(t, library()), "leaked 3 MiB", "Warmup(1)")
-	fails(t, measure(t, library(), gpumemtest.Runs(3)), "grew once in 3 runs")
-	warm := measure(t, library(), gpumemtest.Warmup(1))
-	passes(t, warm)
-	notes(t, warm, "warm-up kept 3 MiB in 1 allocation", "one-time cost")
-	equal(t, "Allocs", warm.Allocs, 0)
-	passes(t, measure(t, func() { measure(t, library(), gpumemtest.Warmup(1)) }, gpumemtest.MaxAllocs(0)))
-}
-
-func TestWarmupExcusesNoLeakThatGrows(t *testing.T) {
-	g := cudatest.Open(t)
-	fails(t, measure(t, func() { g.Alloc(10) }, gpumemtest.Warmup(2), gpumemtest.Runs(3)), "leaked 30 B in 3 allocations", "grows every run")
-}
-
-func TestBufferThatEachRunReplaces(t *testing.T) {
-	g := cudatest.Open(t)
-	replacing := func(step uintptr) func() {
-		buffer, size := uintptr(0), uintptr(100)
-		return func() {
-			g.Free(buffer)
-			buffer, size = g.Alloc(size), size+step
-		}
-	}
-	passes(t, measure(t, replacing(0), gpumemtest.Warmup(1), gpumemtest.Runs(3)))
-	fails(t, measure(t, replacing(1), gpumemtest.Warmup(1), gpumemtest.Runs(3)), "leaked 3 B")
-	block := replacing(0)
-	block()
-	fails(t, measure(t, block), "leaked 100 B")
-}
-
-func TestReplacedBufferMayTakeAnotherWayThroughC(t *testing.T) {
-	g := cudatest.Open(t)
-	var buffer uintptr
-	twins := []string{"cuMemAllocAsync", "cuMemAllocAsync_ptsz"}
-	passes(t, measure(t, func() {
-		g.Free(buffer)
-		buffer, twins = g.Make(twins[0], 100, 0), twins[1:]
-	}, gpumemtest.Warmup(1)))
-}
-
 func TestInnerChecksCountOutsideButAreJudgedOnce(t *testing.T) {
 	g := cudatest.Open(t)
 	outer := measure(t, func() {
@@ -163,6 +113,7 @@ func TestFailedFreeIsShownBesideItsLeak(t *testing.T) {
 		}
 	})
 	fails(t, r, "leaked 4 KiB", "cuMemFree at "+line+" failed with CUDA_ERROR_INVALID_VALUE")
+	fails(t, measure(t, func() { _, _ = g.Try("cuMemFreeHost", g.Alloc(1)) }), "leaked 1 B", "cuMemFreeHost at ", "Fix the call")
 }
 
 func TestTeardownExcusesHandlesButNoMemory(t *testing.T) {

@@ -45,6 +45,15 @@ func TestNativeLeakNamesItsLibrary(t *testing.T) {
 	fails(t, measure(t, func() { call("native_work_on_threads", 50, 0) }), "leaked 50 B in 50 allocations", "libnative.so.1", "a stray")
 }
 
+func TestSimulatorRefusesToHideARealDriver(t *testing.T) {
+	cudatest.Child(t, want{Env: []string{"GPUMEM_DEVICE=sim"}, Status: "FAIL", Says: []string{"has loaded a real libcuda.so.1"}}, func(t *testing.T) {
+		cudatest.Open(t)
+		gpumemtest.Run(t, func() {
+			cudatest.Build(t, "libcuda.so.1", "cc", "-fPIC", "-Wl,-soname,libcuda.so.1", "testdata/native.c")
+		})
+	})
+}
+
 func TestCallbacksAtExit(t *testing.T) {
 	cudatest.Child(t, want{Env: []string{"SUITE_OPTIONS=none"}, Status: "PASS"}, func(t *testing.T) {
 		nativeLibrary(t)("native_work_at_exit")

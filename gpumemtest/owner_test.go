@@ -26,7 +26,7 @@ type verdict struct {
 	err error
 }
 
-// openElsewhere opens a check on an unrelated goroutine. Call it outside any check.
+// openElsewhere opens a check on a new goroutine. Called outside any check, that one is unrelated to all.
 func openElsewhere(first func(), opts ...gpumemtest.Option) (closeIt func() verdict) {
 	opened, closing, closed := make(chan struct{}), make(chan struct{}), make(chan verdict)
 	go func() {
@@ -89,7 +89,7 @@ func TestStrayGoesToTheOnlyCheck(t *testing.T) {
 	}
 }
 
-func TestStrayGoesToTheCreatorOfItsStream(t *testing.T) {
+func TestStrayGoesToTheCreatorOfItsStreamOrContext(t *testing.T) {
 	g := cudatest.Open(t)
 	older := worker(t)
 	closeOther := openElsewhere(func() {})
@@ -98,6 +98,11 @@ func TestStrayGoesToTheCreatorOfItsStream(t *testing.T) {
 		older(func() { g.Make("cuMemAllocAsync", 1, stream) })
 		g.Call("cuStreamDestroy_v2", stream)
 	}), "leaked 1 B")
+	fails(t, measure(t, func() {
+		own := g.In(g.NewContext(0))
+		older(func() { own.Alloc(2) })
+		g.In(0).Call("cuCtxDestroy_v2", own.Context)
+	}), "leaked 2 B")
 	other := closeOther()
 	equal(t, "the other's error", other.err, nil)
 	passes(t, other.Report)
@@ -133,15 +138,48 @@ func TestStrayAmongSeveralChecksIsNobodys(t *testing.T) {
 	older := worker(t)
 	closeOther := openElsewhere(func() {})
 	temporary := func() { older(func() { g.Free(g.Alloc(10)) }) }
-	passes(t, measure(t, temporary, gpumemtest.MaxPeak(10)))
-	for says, option := range map[string]gpumemtest.Option{"MaxPeak": gpumemtest.MaxPeak(9), "MaxAllocs": gpumemtest.MaxAllocs(0)} {
-		_, err := gpumemtest.Measure(temporary, option)
+	passes(t, measure(t, temporary, gpumemtest.MaxPeak(10), gpumemtest.Runs(2)))
+	buffer, host := g.Buffer(8), cudatest.Ref(g, new(int64))
+	for says, option := range map[string]gpumemtest.Option{
+		"MaxPeak": gpumemtest.MaxPeak(9), "MaxAllocs": gpumemtest.MaxAllocs(0), "MaxCopied": gpumemtest.MaxCopied(7), "ExplicitFree": gpumemtest.ExplicitFree(),
+	} {
+		_, err := gpumemtest.Measure(func() { older(func() { abandon(g, 10); g.Call("cuMemcpyHtoD_v2", buffer, host, 8) }) }, option)
 		couldNotMeasure(t, err, says, "OwnGoroutines")
 	}
 	first, err := gpumemtest.Measure(func() { older(func() { g.Alloc(1) }) })
 	couldNotMeasure(t, err, "1 B in 1 allocation", "may belong to any of")
 	passes(t, first)
 	fails(t, closeOther().Report, "leaked 1 B", "a stray that may belong to any of")
+}
+
+func TestStraysLeaveCountsInDoubt(t *testing.T) {
+	amongStrays := func(count func(t *testing.T, f func())) scenario {
+		return scenario{want{Status: "SKIP", Says: []string{"may belong to any of several tests"}}, func(t *testing.T, g *cudatest.GPU) {
+			older := worker(t)
+			openElsewhere(func() {})
+			count(t, func() { older(func() { g.Free(g.Alloc(1)) }) })
+		}}
+	}
+	children(t, map[string]scenario{
+		"AllocsPerRun":  amongStrays(func(t *testing.T, f func()) { gpumemtest.AllocsPerRun(t, 1, f) }),
+		"FailEachAlloc": amongStrays(func(t *testing.T, f func()) { gpumemtest.FailEachAlloc(t, f) }),
+	})
+}
+
+func TestGoroutineThatOutlivesAnInnerCheckFallsToTheOuter(t *testing.T) {
+	g := cudatest.Open(t)
+	fails(t, measure(t, func() {
+		var late func(func())
+		gpumemtest.Run(t, func() { late = worker(t) })
+		late(func() { g.Alloc(1) })
+	}, gpumemtest.OwnGoroutines()), "leaked 1 B")
+}
+
+func TestInnerCheckThatIsStillOpenHidesNoLeak(t *testing.T) {
+	g := cudatest.Open(t)
+	var closeInner func() verdict
+	fails(t, measure(t, func() { closeInner = openElsewhere(func() { g.Alloc(1) }) }), "leaked 1 B")
+	fails(t, closeInner().Report, "leaked 1 B")
 }
 
 func TestStreamThatTwoChecksNameIsNobodys(t *testing.T) {
