@@ -86,8 +86,8 @@ func TestEveryCopyFunctionCounts(t *testing.T) {
 			twin, on, c.args = c.name+"_ptsz", stream, append(c.args, stream)
 		}
 		for _, name := range []string{c.name, twin} {
-			if g.Driver.Symbol(name) == 0 && strings.Contains(name, "Batch") {
-				continue // a driver before 13.0
+			if strings.Contains(name, "Batch") && (g.Driver.Symbol(name) == 0 || slices.Contains(g.Tracer.CopyGaps, c.name)) {
+				continue // a driver or a CUPTI before 13.0
 			}
 			r := measure(t, func() { g.Call(name, c.args...) })
 			equal(t, "what "+name+" copied", r.Copies, c.want)
@@ -117,6 +117,18 @@ func TestMaxCopiedNamesTheCopyingLines(t *testing.T) {
 	fails(t, measure(t, block, gpumemtest.MaxCopied(11999)), "copied 12000 B between host and device; MaxCopied is 11999 B", "cuMemcpyDtoH", line)
 }
 
+func TestCopiesThatCUPTICannotSeeAreNoPass(t *testing.T) {
+	cudatest.Child(t, want{Env: []string{"GPUMEM_DEVICE=sim", "SIMCUDA_FAULT=cupti-old"}, Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		buffer, host := g.Buffer(8), cudatest.Ref(g, new(int64))
+		upload := func() { g.Call("cuMemcpyHtoD_v2", buffer, host, 8) }
+		_, err := gpumemtest.Measure(upload, gpumemtest.MaxCopied(8))
+		couldNotMeasure(t, err, "does not report cuMemcpyBatchAsync_v2")
+		fails(t, measure(t, upload, gpumemtest.MaxCopied(7)), "copied 8 B")
+		notes(t, measure(t, upload), "does not report cuLibraryLoadData")
+	})
+}
+
 func TestGraphCopiesCountAtEachLaunch(t *testing.T) {
 	g := cudatest.Open(t)
 	stream, buffer, pinned := g.Stream(), g.Buffer(KiB), g.Make("cuMemHostAlloc", KiB, 0)
@@ -130,6 +142,13 @@ func TestGraphCopiesCountAtEachLaunch(t *testing.T) {
 		"added": added,
 		"captured": func() uintptr {
 			return g.Capture(stream, func() { g.Call("cuMemcpyAsync", buffer, pinned, 100, stream) })
+		},
+		"into the graph's own memory": func() uintptr {
+			return g.Capture(stream, func() {
+				own := g.Make("cuMemAllocAsync", 100, stream)
+				g.Call("cuMemcpyAsync", own, pinned, 100, stream)
+				g.Call("cuMemFreeAsync", own, stream)
+			})
 		},
 		"a child": func() uintptr {
 			child, parent := added(), g.Make("cuGraphCreate", 0)

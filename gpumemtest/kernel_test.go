@@ -46,6 +46,17 @@ func TestGrownStackIsANoteAndStaysGrown(t *testing.T) {
 	})
 }
 
+func TestStackThatTheProgramSetIsNoNote(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS", Omits: []string{"made the driver grow"}}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		deep, out := g.Kernel(cudatest.Kernels, "deep"), g.Buffer(4)
+		gpumemtest.Run(t, func() {
+			g.Call("cuCtxSetLimit", cuda.LimitStack, 9*KiB)
+			g.Launch(deep, 0, 1, 32, out, 0)
+		})
+	})
+}
+
 func TestSimulatorMeasuresNoTrafficAndNoHeap(t *testing.T) {
 	cudatest.OnlySimulated(t)
 	for says, option := range map[string]gpumemtest.Option{"Traffic": gpumemtest.Traffic(), "DeviceHeap": gpumemtest.DeviceHeap()} {

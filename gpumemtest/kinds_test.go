@@ -102,6 +102,26 @@ func TestContextIsAHandle(t *testing.T) {
 	g.In(0).Call("cuCtxDestroy_v2", ctx)
 }
 
+func TestGreenContextIsAHandle(t *testing.T) {
+	g := cudatest.OnlyReal(t)
+	const processors, withDefaultStream = 1, 1
+	resource := cudatest.Ref(g, new([64]uint64))
+	g.Call("cuDeviceGetDevResource", 0, resource, processors)
+	create := func() uintptr {
+		return g.Make("cuGreenCtxCreate", g.Make("cuDevResourceGenerateDesc", resource, 1), 0, withDefaultStream)
+	}
+	passes(t, measure(t, func() {
+		green := create()
+		inside := g.In(g.Make("cuCtxFromGreenCtx", green))
+		inside.Free(inside.Alloc(1))
+		g.Call("cuStreamDestroy_v2", g.Make("cuGreenCtxStreamCreate", green, cuda.StreamNonBlocking, 0))
+		g.Call("cuGreenCtxDestroy", green)
+	}))
+	var green uintptr
+	leaksOne(t, measure(t, func() { green = create() }), "context", 0)
+	g.Call("cuGreenCtxDestroy", green)
+}
+
 func TestAsyncMemoryOutlivesItsContext(t *testing.T) {
 	g := cudatest.Open(t)
 	passes(t, measure(t, func() {
@@ -145,6 +165,26 @@ func TestVirtualMemoryLivesWhileMappedOrHeld(t *testing.T) {
 			take(order[last:])
 		})
 	}
+}
+
+func TestOneUnmapEndsSeveralBlocks(t *testing.T) {
+	g := cudatest.Open(t)
+	const size = 2 * MiB
+	base := g.Make("cuMemAddressReserve", 2*size, 0, 0, 0)
+	defer g.Call("cuMemAddressFree", base, 2*size)
+	block := func(unmapped uintptr) func() {
+		return func() {
+			for i := range uintptr(2) {
+				handle := g.Make("cuMemCreate", size, placement(g, 0), 0)
+				g.Call("cuMemMap", base+i*size, size, 0, handle, 0)
+				g.Call("cuMemRelease", handle)
+			}
+			g.Call("cuMemUnmap", base, unmapped)
+		}
+	}
+	passes(t, measure(t, block(2*size)))
+	leaksOne(t, measure(t, block(size)), "virtual", size)
+	g.Call("cuMemUnmap", base+size, size)
 }
 
 func TestEachDeviceIsNamed(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 
 	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
@@ -170,6 +171,26 @@ func TestCUPTIFailingInMidBlockIsNoPass(t *testing.T) {
 			cudatest.Child(t, want{Env: []string{"GPUMEM_DEVICE=sim"}, Status: "SKIP", Says: []string{"could not measure", says}}, func(t *testing.T) {
 				g := cudatest.Open(t)
 				gpumemtest.Run(t, func() { g.Call(fault); g.Alloc(1) })
+			})
+		})
+	}
+}
+
+func TestContextOlderThanTheTrace(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]uintptr{"cuDevicePrimaryCtxRetain": {cuda.Out, 0}, "cuCtxCreate_v2": {cuda.Out, 0, 0}} {
+		t.Run(name, func(t *testing.T) {
+			cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+				runtime.LockOSThread()
+				driver := cudatest.DriverBeforeTracing(t)
+				ctx, err := driver.Get(0, name, args...)
+				equal(t, "the error", err, nil)
+				older, err := driver.Get(ctx, "cuMemAlloc_v2", cuda.Out, 100)
+				equal(t, "the error", err, nil)
+
+				passes(t, measure(t, func() {}))
+				g := cudatest.OpenBare(t).In(ctx)
+				fails(t, measure(t, func() { g.Free(older); g.Alloc(1) }), "leaked 1 B")
 			})
 		})
 	}

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/gpumem/gpumem/cudaglue"
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 func main() {
@@ -45,6 +47,9 @@ func examine(emit func(line string)) error {
 		say("method", "gauge, in steps of 2 MiB and with no stacks")
 	} else {
 		say("libcupti", "%s", d.CUPTI)
+		if gaps := slices.Concat(d.Tracer.Gaps, d.Tracer.CopyGaps); len(gaps) > 0 {
+			say("warning", "%s", verdict.Gap(gaps))
+		}
 		say("method", "ledger, in steps of 1 B")
 	}
 

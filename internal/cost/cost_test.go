@@ -140,15 +140,7 @@ func BenchmarkFirstUse(b *testing.B) {
 
 func timeFirstUse(b *testing.B) {
 	start := time.Now()
-	library, err := cuda.Open("libcuda.so.1")
-	if err != nil {
-		b.Fatal(err)
-	}
-	driver, err := cuda.Init(library)
-	if err == nil {
-		_, err = driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0)
-	}
-	if err != nil {
+	if _, err := cudatest.DriverBeforeTracing(b).Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0); err != nil {
 		b.Fatal(err)
 	}
 	started := time.Now()

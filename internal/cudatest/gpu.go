@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/simcuda"
 )
 
 // Kernels is PTX with the entries nothing, add, deep, tiled and fault.
@@ -65,6 +67,23 @@ func OpenBare(t testing.TB) *GPU {
 	g := &GPU{Device: d, t: t}
 	t.Cleanup(g.pins.Release)
 	return g
+}
+
+// DriverBeforeTracing starts the driver as a program would that has not yet used gpumem.
+func DriverBeforeTracing(t testing.TB) *cuda.Driver {
+	t.Helper()
+	library, err := cuda.FromLookup(simcuda.Lookup()), error(nil)
+	if !strings.EqualFold(strings.TrimSpace(os.Getenv("GPUMEM_DEVICE")), "sim") {
+		library, err = cuda.Open("libcuda.so.1")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	driver, err := cuda.Init(library)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return driver
 }
 
 // OnlySimulated is Open for what must not or cannot run on a shared GPU.

@@ -169,7 +169,7 @@ func (s *Session) Finish(judged bool) *verdict.Outcome {
 	}
 	o.Result = s.close(judged)
 	if s.gauge == nil {
-		o.Unobserved, o.Gaps = d.Unobserved(), d.Tracer.Gaps
+		o.Unobserved, o.Gaps, o.CopyGaps = d.Unobserved(), d.Tracer.Gaps, d.Tracer.CopyGaps
 		s.findOverheads()
 	}
 	if d.Simulated {

@@ -58,6 +58,7 @@ static int enable(unsigned on, word handle, unsigned domain, unsigned id) {
 
 static int callback_name(unsigned domain, unsigned id, const char **name) {
 	*name = domain == DRIVER ? sim_function_at(id) : NULL;
+	if (*name && sim_has_fault("cupti-old") && (strstr(*name, "Batch") || strstr(*name, "Library"))) *name = NULL;
 	return *name ? OK : BAD_PARAMETER;
 }
 

@@ -5,8 +5,8 @@
 // -DSIMCUDA_SHARED it is a libcuda.so.1 that exports them, along with SharedLookup.
 //
 // For gpumem's own tests, SIMCUDA_FAULT makes it misbehave: init, cupti-missing,
-// cupti-taken, cupti-silent or no-injection. The functions simCuptiGiveUp and
-// simCuptiGoSilent break CUPTI later on.
+// cupti-taken, cupti-silent, cupti-old or no-injection. The functions
+// simCuptiGiveUp and simCuptiGoSilent break CUPTI later on.
 package simcuda
 
 // SharedLookup is the name of the lookup function that the shared library exports.

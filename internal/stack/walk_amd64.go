@@ -36,9 +36,9 @@ func framePointers(buffer *[MaxDepth]uintptr) []uintptr {
 	return buffer[:n]
 }
 
-// Calibrate turns the fast walk on if it agrees with runtime.Callers, and reports
-// whether it did. It must run in a callback from C that a shallow Go stack led to.
-func Calibrate() bool {
+// Calibrate turns the fast walk on if it agrees with runtime.Callers.
+// It must run in a callback from C that a shallow Go stack led to.
+func Calibrate() {
 	var slow, fast [MaxDepth]uintptr
 	want := resolve(slow[:runtime.Callers(0, slow[:])])
 	at := slices.IndexFunc(want, func(f Frame) bool { return f.Function == "runtime.cgocall" })
@@ -50,10 +50,9 @@ func Calibrate() bool {
 		}
 		if n, stuck := walk(&fast[0], len(fast), distance, pc); stuck == 0 && inOrder(want[at+1:], resolve(fast[:n])) {
 			crossing.Store(&gap{distance, pc})
-			return true
+			return
 		}
 	}
-	return false
 }
 
 // inOrder allows for extra frames in got, because runtime.Callers leaves out wrappers.

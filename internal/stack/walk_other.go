@@ -4,5 +4,5 @@ package stack
 
 func framePointers(*[MaxDepth]uintptr) []uintptr { return nil }
 
-// Calibrate reports false: on this architecture every stack comes from runtime.Callers.
-func Calibrate() bool { return false }
+// Calibrate does nothing: on this architecture every stack comes from runtime.Callers.
+func Calibrate() {}

@@ -51,7 +51,7 @@ func gpumemNotified(domain C.int, id C.uint32_t, data C.uintptr_t, ours, asked C
 }
 
 //export gpumemCalibrate
-func gpumemCalibrate() { active.Load().FastStacks = stack.Calibrate() }
+func gpumemCalibrate() { stack.Calibrate() }
 
 func callbackAddress() uintptr   { return uintptr(C.gpumem_callback_address()) }
 func watch(id int, f flags)      { C.gpumem_watch(C.uint32_t(id), C.unsigned(f)) }

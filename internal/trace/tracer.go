@@ -29,10 +29,8 @@ var active atomic.Pointer[Tracer]
 // Tracer feeds a ledger for the rest of the process's life.
 type Tracer struct {
 	CUPTI cuda.CUPTI
-	// Gaps are functions of the driver that this CUPTI is too old to report.
-	Gaps []string
-	// FastStacks is whether known call sites are found by frame pointers.
-	FastStacks bool
+	// Gaps and CopyGaps are functions of the driver that this CUPTI is too old to report.
+	Gaps, CopyGaps []string
 
 	driver *cuda.Driver
 	ledger *ledger.Ledger
@@ -106,13 +104,15 @@ func (t *Tracer) matchRows() error {
 		t.rows[id], seen[name] = &r, true
 	}
 	for _, r := range table {
-		if seen[r.name] || t.driver.Symbol(r.name) == 0 {
-			continue
-		}
-		if r.flags()&(fallible|heartbeat) != 0 {
+		switch {
+		case seen[r.name] || t.driver.Symbol(r.name) == 0:
+		case r.flags()&(fallible|heartbeat) != 0:
 			return fmt.Errorf("it is too old to report %s", r.name)
+		case strings.HasPrefix(r.name, "cuMemcpy"):
+			t.CopyGaps = append(t.CopyGaps, r.name)
+		default:
+			t.Gaps = append(t.Gaps, r.name)
 		}
-		t.Gaps = append(t.Gaps, r.name)
 	}
 	return nil
 }

@@ -47,6 +47,8 @@ func (j *judge) budgets() {
 			j.unmeasured(b.name, "%s", j.BlindCopies) // the figure may be too high as well as too low
 		case b.value > b.limit:
 			j.overBudget(b)
+		case b.name == "MaxCopied" && len(j.CopyGaps) > 0:
+			j.unmeasured(b.name, "%s", Gap(j.CopyGaps))
 		case b.maybe > b.limit:
 			j.unmeasured(b.name, "strays that may belong to any of several tests could bring it to %s; %s", b.format(b.maybe), strayFix)
 		}

@@ -14,6 +14,11 @@ func (j *judge) note(format string, args ...any) {
 	j.Notes = append(j.Notes, fmt.Sprintf(format, args...))
 }
 
+// Gap words the functions that CUPTI does not report.
+func Gap(functions []string) string {
+	return fmt.Sprintf("this CUPTI does not report %s; install one that is as new as the driver", render.List(functions))
+}
+
 // notes says what is no failure but explains where memory went.
 func (j *judge) notes() {
 	if j.Injected != nil {
@@ -58,8 +63,8 @@ func (j *judge) notes() {
 	if j.BlindCopies != "" && j.limits.Copied == Unlimited {
 		j.note("the counts of copies and launches may be wrong: %s", j.BlindCopies)
 	}
-	if len(j.Gaps) > 0 && j.limits.Copied != Unlimited {
-		j.note("this CUPTI is older than the driver, and does not report %s", render.List(j.Gaps))
+	if len(j.Gaps) > 0 {
+		j.note("%s", Gap(j.Gaps))
 	}
 	if j.NotWaited != nil {
 		j.note("a kernel's error may show only later: %v", j.NotWaited)

@@ -43,7 +43,8 @@ type Outcome struct {
 	Unobserved error   // why the ledger is not to be believed
 	NotWaited  error
 	Pending    string // why finalizers may not have run
-	Gaps       []string
+
+	Gaps, CopyGaps []string // driver functions that CUPTI does not report
 
 	Counters     []Counter
 	Heaps        []heap.Change
