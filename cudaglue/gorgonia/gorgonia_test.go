@@ -70,6 +70,19 @@ func TestWrapNamesTheCallersLine(t *testing.T) {
 	expect(t, 0, func() { ctx.MemFree(must(ctx.MemAlloc(1))) })
 }
 
+func TestWrapTellsLinesApartInGoCalledByC(t *testing.T) {
+	ctx := Wrap(newContext(t))
+	r := expect(t, 3, func() {
+		cudatest.FromC(false, func() {
+			must(ctx.MemAlloc(1))
+			must(ctx.MemAlloc(2))
+		})
+	})
+	if len(r.Leaks) != 2 {
+		t.Errorf("want two sites:\n%v", r.Err())
+	}
+}
+
 func TestParallelChecksShareAWorker(t *testing.T) {
 	plain := newContext(t)
 	var checks sync.WaitGroup

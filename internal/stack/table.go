@@ -67,14 +67,23 @@ var findAllocsPerRun = sync.OnceValue(func() (r codeRange) {
 	return r
 })
 
-// Here returns the caller's site.
+// Here returns the site of the driver call whose callback is running.
 func (t *Table) Here(api string, native Native) *Site {
-	allocsPerRun := findAllocsPerRun()
 	var buffer [MaxDepth]uintptr
-	key, exact := framePointers(&buffer), false
-	if key == nil {
-		key, exact = callers(&buffer), true
+	if key := framePointers(&buffer); key != nil {
+		return t.intern(key, false, api, native)
 	}
+	return t.intern(callers(&buffer), true, api, native)
+}
+
+// Caller returns the site of a call that is in no callback.
+func (t *Table) Caller() *Site {
+	var buffer [MaxDepth]uintptr
+	return t.intern(callers(&buffer), true, "", Native{})
+}
+
+func (t *Table) intern(key []uintptr, exact bool, api string, native Native) *Site {
+	allocsPerRun := findAllocsPerRun()
 	hash := uint64(native.ID)
 	for i, pc := range key {
 		if pc-allocsPerRun.start < allocsPerRun.size {

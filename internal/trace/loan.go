@@ -24,7 +24,7 @@ type loans struct {
 // Lend makes the calls in a context that have one of the named functions on their
 // stack count as the caller's, with the caller's stack beneath theirs, until end is called.
 func (t *Tracer) Lend(context uintptr, workers []string) (end func()) {
-	l := &loan{context, workers, t.who(), t.sites.Here("", stack.Native{})}
+	l := &loan{context, workers, t.who(), t.sites.Caller()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.current = append(t.current, l)
