@@ -44,7 +44,7 @@ func run(w io.Writer) error {
 
 	var result []float32
 	var leakyErr, fixedErr error
-	input := []float32{1, 2, 3, 4}
+	input := slices.Repeat([]float32{1, 2, 3, 4}, 1<<18) // 4 MiB, which shows even without CUPTI
 	leaky, err := gpumemtest.Measure(func() { _, leakyErr = twice(ctx, kernel, input, false) })
 	if err = errors.Join(err, leakyErr); err != nil {
 		return err
@@ -54,18 +54,21 @@ func run(w io.Writer) error {
 		return err
 	}
 
-	where := fmt.Sprintf("Using the GPU (%s). Its kernel doubled %v to %v.", ctx.Name(), input, result)
+	where := fmt.Sprintf("Using the GPU (%s). Its kernel doubled %d floats correctly.", ctx.Name(), len(input))
 	switch {
 	case fixed.Simulated:
 		where = "Using the simulated device, which runs no kernel."
-	case !slices.Equal(result, []float32{2, 4, 6, 8}):
-		return fmt.Errorf("the kernel doubled %v to %v", input, result)
+	case !slices.EqualFunc(input, result, func(in, out float32) bool { return out == 2*in }):
+		return errors.New("the kernel's result is wrong")
 	}
 	if leaky.Err() == nil {
-		return fmt.Errorf("so small a leak needs CUPTI: %v", leaky.Notes)
+		return errors.New("the leak was not caught")
 	}
-	_, err = fmt.Fprintf(w, "%s\n\nThe block that forgets a buffer:\n%v\n\nIts fixed twin:\nno leak; allocated %v in %d allocations, peak %v\n",
-		where, leaky.Err(), fixed.Allocated, fixed.Allocs, fixed.Peak)
+	totals := ""
+	if fixed.Method == gpumemtest.Ledger {
+		totals = fmt.Sprintf("; allocated %v in %d allocations, peak %v", fixed.Allocated, fixed.Allocs, fixed.Peak)
+	}
+	_, err = fmt.Fprintf(w, "%s\n\nThe block that forgets a buffer:\n%v\n\nIts fixed twin:\nno leak%s\n", where, leaky.Err(), totals)
 	return errors.Join(err, module.Close(), ctx.Close())
 }
 
@@ -86,7 +89,7 @@ func twice(ctx *cudaglue.Context, kernel *cudaglue.Kernel, values []float32, tid
 	result = make([]float32, len(values))
 	return result, errors.Join(
 		cudaglue.CopyToDevice(ctx, in, values),
-		kernel.Launch(ctx, cudaglue.Grid{Blocks: 1, Threads: len(values)}, out, in),
+		kernel.Launch(ctx, cudaglue.Grid{Blocks: len(values) / 256, Threads: 256}, out, in),
 		cudaglue.CopyToHost(ctx, result, out),
 	)
 }

@@ -1,21 +1,32 @@
 package main
 
 import (
-	"strings"
+	"os"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
-func TestShowsTheLeakAndItsFix(t *testing.T) {
+func TestMain(m *testing.M) {
 	cudatest.Prepare()
-	where := "Its kernel doubled [1 2 3 4] to [2 4 6 8]."
-	if cudatest.Open(t).Simulated {
+	os.Exit(m.Run())
+}
+
+func TestShowsTheLeakAndItsFix(t *testing.T) {
+	where := "Its kernel doubled 1048576 floats correctly."
+	if cudatest.OpenBare(t).Simulated {
 		where = "Using the simulated device"
 	}
-	var output strings.Builder
-	if err := run(&output); err != nil {
-		t.Fatal(err)
+	for cupti, says := range map[string][]string{
+		"":    {where, "gpumem: leaked 4 MiB in 1 allocation", "main.go:", "no leak; allocated 8 MiB in 2 allocations"},
+		"off": {where, "gpumem: this process's memory grew by", "no leak\n"},
+	} {
+		t.Run("GPUMEM_CUPTI="+cupti, func(t *testing.T) {
+			cudatest.Child(t, cudatest.Want{Env: []string{"GPUMEM_CUPTI=" + cupti}, Status: "PASS", Says: says}, func(t *testing.T) {
+				if err := run(os.Stdout); err != nil {
+					t.Error(err)
+				}
+			})
+		})
 	}
-	cudatest.Contains(t, output.String(), where, "gpumem: leaked 16 B in 1 allocation", "main.go:", "no leak; allocated 32 B in 2 allocations")
 }

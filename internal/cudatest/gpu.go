@@ -4,7 +4,6 @@ package cudatest
 
 import (
 	_ "embed"
-	"fmt"
 	"os"
 	"runtime"
 	"strings"
@@ -20,17 +19,6 @@ import (
 //
 //go:embed kernels.ptx
 var Kernels string
-
-// Prepare makes the tests use the GPU if there is one, and else the simulator. Call it in TestMain.
-func Prepare() {
-	if inChild() {
-		return // its parent chose its environment
-	}
-	if err := device.PreferGPU(); err != nil {
-		fmt.Fprintln(os.Stderr, device.Explain(err))
-		os.Exit(1)
-	}
-}
 
 // GPU calls the driver in device 0's primary context.
 type GPU struct {

@@ -1,0 +1,38 @@
+package cudatest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/gpumem/gpumem/internal/device"
+)
+
+// Prepare makes the tests use the GPU if there is one that can be traced,
+// and else the simulator, unless GPUMEM_DEVICE chooses. Call it in TestMain.
+func Prepare() {
+	if inChild() {
+		return // its parent chose its environment
+	}
+	err := device.PreferGPU()
+	if err == nil && os.Getenv("GPUMEM_DEVICE") == "" {
+		if d, _ := device.Open(); d != nil && d.Fallback != nil {
+			err = restartOnSimulator(d.Fallback)
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, device.Explain(err))
+		os.Exit(1)
+	}
+}
+
+// restartOnSimulator replaces the process, since one that has used the real driver cannot change over.
+func restartOnSimulator(why error) error {
+	fmt.Fprintln(os.Stderr, "testing on the simulator:", why)
+	binary, err := os.Executable()
+	if err = errors.Join(err, os.Setenv("GPUMEM_DEVICE", "sim")); err != nil {
+		return err
+	}
+	return syscall.Exec(binary, os.Args, os.Environ())
+}
