@@ -54,15 +54,20 @@ func TestSimulatorRefusesToHideARealDriver(t *testing.T) {
 	})
 }
 
+// Exit handlers run only under -race, and then on a goroutine that must not be stopped.
 func TestCallbacksAtExit(t *testing.T) {
 	cudatest.Child(t, want{Env: []string{"SUITE_OPTIONS=none"}, Status: "PASS"}, func(t *testing.T) {
 		nativeLibrary(t)("native_work_at_exit")
-		g := cudatest.OpenBare(t).In(cudatest.Open(t).Context)
-		go func() {
-			for {
-				_, _ = g.Try("cuMemFree_v2", 0) // it may fail as the driver shuts down
-			}
-		}()
+		g := cudatest.Open(t)
+		gpumemtest.Run(t, func() { g.Alloc(1) }, gpumemtest.Runs(5000), gpumemtest.MaxLeak(5000))
+		for range 8 {
+			go func() {
+				for {
+					_, _ = g.Try("cuMemFree_v2", 0) // it may fail as the driver shuts down
+					g.Ledger.Live()                 // holds the lock that a callback would wait for
+				}
+			}()
+		}
 	})
 }
 

@@ -32,6 +32,8 @@ int native_work_on_threads(int count, int tidy) {
 	return failed;
 }
 
-static void work_once(void) { native_work(1, 1); }
+static void work_awhile(void) {
+	for (int i = 0; i < 2000; i++) native_work(1, 1);
+}
 
-int native_work_at_exit(void) { return atexit(work_once); }
+int native_work_at_exit(void) { return atexit(work_awhile); }

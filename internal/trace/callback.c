@@ -66,6 +66,9 @@ static void leave(uint32_t id, unsigned flags, const gpumem_cupti_call *c) {
 
 static void callback(void *unused, int domain, uint32_t id, void *data) {
 	(void)unused;
+#ifdef GPUMEM_RACE
+	gpumem_native_stack(); // which notices exit, whose handlers may come before ours
+#endif
 	if (exiting) return;
 	if (domain != GPUMEM_DRIVER_DOMAIN) {
 		gpumemNotified(domain, id, (uintptr_t)data, mode != GPUMEM_TRACED, loading);
@@ -86,10 +89,11 @@ static void callback(void *unused, int domain, uint32_t id, void *data) {
 }
 
 // Libraries free their memory in exit handlers, when there is nobody left to tell.
-static void stop(void) { exiting = 1; }
+void gpumem_stop(void) { exiting = 1; }
 
 uintptr_t gpumem_callback_address(void) {
-	atexit(stop);
+	atexit(gpumem_stop);
+	gpumem_native_start();
 	return (uintptr_t)callback;
 }
 

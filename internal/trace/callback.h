@@ -46,6 +46,7 @@ void gpumem_watch(uint32_t id, unsigned flags);
 int gpumem_set_thread_mode(int mode);
 void gpumem_switch(int which, int delta);
 uint64_t gpumem_heartbeats(void);
+void gpumem_stop(void);
 
 // gate.c
 void gpumem_gate_program_enter(void);
@@ -62,6 +63,7 @@ typedef struct {
 	uintptr_t base;
 } gpumem_frame;
 
+void gpumem_native_start(void);
 uintptr_t gpumem_native_stack(void);
 gpumem_frame gpumem_native_frame(uintptr_t id);
 uintptr_t gpumem_own_base(void);

@@ -26,9 +26,16 @@ struct node {
 static struct node root;
 static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
 static int nodes;
+static uintptr_t exit_function = NOWHERE;
+
+// The address of exit, taken here, could be that of a stub in the program.
+void gpumem_native_start(void) {
+	void *function = dlsym(RTLD_NEXT, "exit");
+	if (function) exit_function = (uintptr_t)function;
+}
 
 struct unwound {
-	uintptr_t base, floor;
+	uintptr_t base, floor, exit;
 	int depth;
 	uintptr_t offset[MAX_DEPTH], pc[MAX_DEPTH];
 };
@@ -37,6 +44,7 @@ static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *arg
 	struct unwound *u = argument;
 	uintptr_t pc = _Unwind_GetIP(context), top = _Unwind_GetCFA(context), offset = NOWHERE;
 	if (!pc || u->depth == MAX_DEPTH) return _URC_END_OF_STACK;
+	if (_Unwind_GetRegionStart(context) == u->exit) gpumem_stop();
 	if (top <= u->base) return _URC_NO_REASON;
 	if (top - u->floor < 1 << 20) // else the unwinder has crossed to another stack
 		for (uintptr_t at = top - sizeof at; at >= u->floor && offset == NOWHERE; at -= sizeof at)
@@ -60,7 +68,7 @@ static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc
 }
 
 static __attribute__((noinline)) struct node *unwind(uintptr_t base) {
-	struct unwound u = {.base = base, .floor = base};
+	struct unwound u = {.base = base, .floor = base, .exit = exit_function};
 	_Unwind_Backtrace(note_frame, &u);
 	pthread_mutex_lock(&growing);
 	struct node *n = u.depth ? &root : NULL;
