@@ -174,10 +174,3 @@ func panicOf(f func()) (text string) {
 	f()
 	return ""
 }
-
-func simulatedMark(simulated bool) string {
-	if simulated {
-		return " (simulated)"
-	}
-	return ""
-}

@@ -89,3 +89,10 @@ func apart(f func()) {
 	}()
 	<-done
 }
+
+func simulatedMark(simulated bool) string {
+	if simulated {
+		return " (simulated)"
+	}
+	return ""
+}

@@ -71,7 +71,6 @@ const (
 	FormatUint8     = 0x01 // CU_AD_FORMAT_UNSIGNED_INT8
 	FormatUint16    = 0x02 // CU_AD_FORMAT_UNSIGNED_INT16
 	FormatUint32    = 0x03 // CU_AD_FORMAT_UNSIGNED_INT32
-	FormatInt8      = 0x08 // CU_AD_FORMAT_SIGNED_INT8
 	FormatInt16     = 0x09 // CU_AD_FORMAT_SIGNED_INT16
 	FormatInt32     = 0x0a // CU_AD_FORMAT_SIGNED_INT32
 	FormatHalf      = 0x10 // CU_AD_FORMAT_HALF

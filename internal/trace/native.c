@@ -64,7 +64,8 @@ static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc
 	n->pc = pc;
 	n->parent = parent;
 	n->sibling = parent->child;
-	return parent->child = n;
+	parent->child = n;
+	return n;
 }
 
 static __attribute__((noinline)) struct node *unwind(uintptr_t base) {
