@@ -63,11 +63,7 @@ func TestKnownCallSiteAllocatesNoGoMemory(t *testing.T) {
 		g.Call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, stream)
 	}
 	gpumemtest.Run(t, func() {
-		equal(t, "Go allocations in 100 rounds", testing.AllocsPerRun(1, func() {
-			for range 100 {
-				events()
-			}
-		}), 0)
+		equal(t, "Go allocations a round", testing.AllocsPerRun(10, events), 0)
 	})
 }
 

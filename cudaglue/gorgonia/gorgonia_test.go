@@ -117,7 +117,6 @@ func TestFlushMakesQueuedCalls(t *testing.T) {
 	ctx, flush := Wrap(batched), gpumemtest.ReclaimWith(Flush(batched))
 	buffer, host := must(ctx.MemAlloc(8)), new(int64)
 
-	expect(t, 1, func() { ctx.MemFree(must(ctx.MemAlloc(1))) })
 	for range 100 {
 		expect(t, 0, func() { ctx.MemFree(must(ctx.MemAlloc(1))) }, flush)
 	}
@@ -125,6 +124,14 @@ func TestFlushMakesQueuedCalls(t *testing.T) {
 	queuedCopy := expect(t, 0, func() { ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 8) }, flush, gpumemtest.MaxCopied(0))
 	cudatest.Contains(t, queuedCopy.Failure, "copied 8 B")
 	runtime.KeepAlive(host)
+}
+
+func TestQueuedFreeIsALeakUntilItIsMade(t *testing.T) {
+	ctx := newContext(t)
+	batched := cu.NewBatchedContext(ctx, 0)
+	block := func() { batched.MemFree(must(ctx.MemAlloc(1))) }
+	expect(t, 1, block)
+	expect(t, 0, block, gpumemtest.ReclaimWith(batched.DoWork))
 }
 
 func TestFlushWithoutAWorkerFails(t *testing.T) {
