@@ -57,6 +57,17 @@ func TestCheckMain(t *testing.T) {
 	}
 }
 
+func TestCheckMainInGaugeModeDoubtsAContextThatItCannotFind(t *testing.T) {
+	if cudatest.OpenBare(t).Simulated {
+		t.Skip("the simulator has no NVML")
+	}
+	w := want{Env: []string{"SUITE_OPTIONS=none", "GPUMEM_CUPTI=off", "GPUMEM_DEVICE=gpu"}, Status: "PASS", Exit: 1, Says: []string{"could not measure"}}
+	cudatest.Child(t, w, func(t *testing.T) {
+		g := cudatest.OpenBare(t)
+		g.In(g.NewContext(0)).Alloc(64 * MiB)
+	})
+}
+
 func TestCheckMainRefusesBudgets(t *testing.T) {
 	output, err := cudatest.Command(t.Context(), t, want{Env: []string{"SUITE_OPTIONS=misplaced"}}).CombinedOutput()
 	equal(t, "whether it failed", err != nil, true)

@@ -115,6 +115,11 @@ func (d *Device) Read() (readings gauge.Readings, fault error) {
 			fault = cmp.Or(fault, d.fault(device, err))
 		}
 	})
+	for device := range d.Driver.Devices {
+		if _, found := readings[device]; !found && d.Meter.Share(0, device) > 0 {
+			readings[device] = gauge.Reading{Unsure: fmt.Errorf("this process uses device %d in a context that counters cannot find, such as another thread's own", device)}
+		}
+	}
 	return readings, fault
 }
 

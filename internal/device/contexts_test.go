@@ -1,0 +1,47 @@
+//go:build linux && cgo
+
+package device
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/gauge"
+	"github.com/gpumem/gpumem/internal/simcuda"
+)
+
+// onSecondDevice is an NVML that lists one process on the simulator's device 1.
+type onSecondDevice struct {
+	gauge.Monitor
+	pid int
+}
+
+func (m onSecondDevice) Processes(uuid string) ([]gauge.Process, error) {
+	if !strings.HasPrefix(uuid, "a1") {
+		return nil, nil
+	}
+	return []gauge.Process{{PID: m.pid, Bytes: 1 << 30}}, nil
+}
+
+func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
+	driver, err := cuda.Init(cuda.FromLookup(simcuda.Lookup()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	read := func(pid int) gauge.Readings {
+		readings, fault := (&Device{Driver: driver, Meter: gauge.New(driver, onSecondDevice{pid: pid})}).Read()
+		if fault != nil {
+			t.Fatal(fault)
+		}
+		return readings
+	}
+	if ours := read(os.Getpid()); len(ours) != 1 || !strings.Contains(fmt.Sprint(ours[1].Unsure), "cannot find") {
+		t.Errorf("with memory on device 1 the readings are %v", ours)
+	}
+	if theirs := read(os.Getpid() + 1); len(theirs) != 0 {
+		t.Errorf("with no memory anywhere the readings are %v", theirs)
+	}
+}
