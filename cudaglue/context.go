@@ -23,10 +23,10 @@ var (
 
 // Context is a reference to a device's primary context, the one that the CUDA runtime uses too.
 type Context struct {
-	life   lifetime
-	driver *cuda.Driver
-	handle cuda.Context
-	name   string
+	life    lifetime
+	driver  *cuda.Driver
+	handle  cuda.Context
+	ordinal int
 }
 
 // Open retains the primary context of a device. Ordinals start at 0.
@@ -73,11 +73,16 @@ func ForTest(t testing.TB) *Context {
 }
 
 func newContext(driver *cuda.Driver, ordinal int, handle cuda.Context, release func() error) *Context {
-	return &Context{life: lifetime{what: "context", release: release}, driver: driver, handle: handle, name: driver.Name(ordinal)}
+	return &Context{life: lifetime{what: "context", release: release}, driver: driver, handle: handle, ordinal: ordinal}
 }
 
 // Name returns the device's name.
-func (c *Context) Name() string { return c.name }
+func (c *Context) Name() string {
+	if c == nil || c.driver == nil {
+		return ""
+	}
+	return c.driver.Name(c.ordinal)
+}
 
 // Close gives up this reference. With the last one, the driver ends the context.
 func (c *Context) Close() error { return describe(c.lifetime().close()) }

@@ -39,6 +39,23 @@ func (m *Module) lifetime() *lifetime {
 	return &m.life
 }
 
+// enter keeps both the module and its context valid until leave.
+func (m *Module) enter() error {
+	if err := m.lifetime().enter(); err != nil {
+		return err
+	}
+	err := m.context.life.enter()
+	if err != nil {
+		m.life.leave()
+	}
+	return err
+}
+
+func (m *Module) leave() {
+	m.context.life.leave()
+	m.life.leave()
+}
+
 // Kernel is an entry point of a Module.
 type Kernel struct {
 	module     *Module
@@ -52,14 +69,10 @@ type parameter struct{ offset, size int }
 
 // Kernel finds a kernel by the name that it has in the PTX.
 func (m *Module) Kernel(name string) (*Kernel, error) {
-	if err := m.lifetime().enter(); err != nil {
+	if err := m.enter(); err != nil {
 		return nil, describe(err)
 	}
-	defer m.life.leave()
-	if err := m.context.life.enter(); err != nil {
-		return nil, describe(err)
-	}
-	defer m.context.life.leave()
+	defer m.leave()
 	var pins cuda.Pins
 	defer pins.Release()
 	driver, ctx := m.context.driver, m.context.handle
@@ -105,16 +118,12 @@ func (k *Kernel) Launch(q Queue, grid Grid, args ...Arg) error {
 	}
 	packed, err := k.pack(args)
 	if err == nil {
-		err = k.module.lifetime().enter()
+		err = k.module.enter()
 	}
 	if err != nil {
 		return describe(err)
 	}
-	defer k.module.life.leave()
-	if err := k.module.context.life.enter(); err != nil {
-		return describe(err)
-	}
-	defer k.module.context.life.leave()
+	defer k.module.leave()
 	return onQueue(q, func(c *Context, stream uintptr) error {
 		return describe(c.driver.Launch(c.handle, k.handle, cuda.LaunchConfig{
 			Grid: [3]uint32{uint32(grid.Blocks), 1, 1}, Block: [3]uint32{uint32(grid.Threads), 1, 1},

@@ -21,16 +21,17 @@ func main() {
 		fmt.Fprintln(os.Stderr, "doctor takes no arguments; it reads GPUMEM_DEVICE and GPUMEM_CUPTI as the checks do")
 		os.Exit(2)
 	}
-	if err := examine(func(line string) { fmt.Println(line) }); err != nil {
+	if err := examine(); err != nil {
 		fmt.Println("gpumem: this machine cannot give exact verdicts:", err)
 		os.Exit(1)
 	}
 }
 
-func examine(emit func(line string)) error {
-	say := func(topic, format string, args ...any) {
-		emit(fmt.Sprintf("%-10s %s", topic, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\n           ")))
-	}
+func say(topic, format string, args ...any) {
+	fmt.Printf("%-10s %s\n", topic, strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "\n           "))
+}
+
+func examine() error {
 	d, err := device.Open()
 	if err != nil {
 		return err

@@ -1,17 +1,12 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
-func TestMain(m *testing.M) {
-	cudatest.Prepare()
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cudatest.Main(m) }
 
 func TestDiagnosis(t *testing.T) {
 	for name, want := range map[string]cudatest.Want{
@@ -23,7 +18,7 @@ func TestDiagnosis(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cudatest.Child(t, want, func(t *testing.T) {
-				if err := examine(func(line string) { fmt.Println(line) }); err != nil {
+				if err := examine(); err != nil {
 					t.Error(err)
 				}
 			})

@@ -4,7 +4,6 @@ package gorgonia
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 	"sync"
@@ -18,10 +17,7 @@ import (
 	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
-func TestMain(m *testing.M) {
-	cudatest.Prepare()
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cudatest.Main(m) }
 
 func must[T any](value T, err error) T {
 	if err != nil {

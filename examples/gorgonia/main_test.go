@@ -3,13 +3,10 @@
 package gorgonia
 
 import (
-	"os"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
-func TestMain(m *testing.M) {
-	cudatest.Prepare() // falls back on the simulator; your own tests need no such line
-	os.Exit(m.Run())
-}
+// This falls back on the simulator. Your own tests need no such line.
+func TestMain(m *testing.M) { cudatest.Main(m) }

@@ -7,10 +7,7 @@ import (
 	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
-func TestMain(m *testing.M) {
-	cudatest.Prepare()
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { cudatest.Main(m) }
 
 func TestShowsTheLeakAndItsFix(t *testing.T) {
 	where := "Its kernel doubled 1048576 floats correctly."

@@ -5,9 +5,16 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"testing"
 
 	"github.com/gpumem/gpumem/internal/device"
 )
+
+// Main is a TestMain that calls Prepare and runs the tests.
+func Main(m *testing.M) {
+	Prepare()
+	os.Exit(m.Run())
+}
 
 // Prepare makes the tests use the GPU if there is one that can be traced,
 // and else the simulator, unless GPUMEM_DEVICE chooses. Call it in TestMain.

@@ -43,6 +43,9 @@ func New(driver *cuda.Driver, monitor Monitor) *Meter {
 // Pools is the memory of a device's pools and graphs.
 type Pools struct{ Used, Reserved, GraphUsed, GraphReserved int64 }
 
+// Idle returns what they hold for reuse.
+func (p Pools) Idle() int64 { return p.Reserved - p.Used + p.GraphReserved - p.GraphUsed }
+
 // poolsOf adds the device's own pools to those that the program made.
 func (m *Meter) poolsOf(ctx cuda.Context, device int, custom []uintptr) []uintptr {
 	pools := slices.Clone(custom)

@@ -46,7 +46,7 @@ func (m *Meter) Read(ctx cuda.Context, device int) (Reading, error) {
 	}
 	pools := m.Pools(ctx, device, nil)
 	stack, _ := m.driver.Get(ctx, "cuCtxGetLimit", cuda.Out, cuda.LimitStack)
-	r.Idle, r.Graphs = pools.Reserved-pools.Used+pools.GraphReserved-pools.GraphUsed, pools.GraphUsed
+	r.Idle, r.Graphs = pools.Idle(), pools.GraphUsed
 	r.Held = figure - r.Idle - m.StackBytes(device, int64(stack))
 	return r, nil
 }

@@ -39,7 +39,7 @@ func (s *Session) findOverheads() {
 	_ = d.VisitDevices(func(ctx cuda.Context, device int, custom []uintptr) {
 		pools := d.Meter.Pools(ctx, device, custom)
 		if o.UsedPool {
-			o.IdleInPools += pools.Reserved - pools.Used + pools.GraphReserved - pools.GraphUsed
+			o.IdleInPools += pools.Idle()
 		}
 		if slices.Contains(o.Primaries, device) {
 			o.PrimarySize[device] = d.Meter.Share(ctx, device) - pools.Reserved - pools.GraphReserved - d.Ledger.Direct(device)
