@@ -3,8 +3,8 @@ package gpumemtest
 import (
 	"errors"
 
-	"github.com/gpumem/gpumem/internal/gauge"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -118,7 +118,7 @@ func methodOf(traced bool) (Method, Bytes) {
 	if traced {
 		return Ledger, 1
 	}
-	return Gauge, gauge.Resolution
+	return Gauge, meter.Resolution
 }
 
 func newReport(o *verdict.Outcome, v *verdict.Verdict) Report {

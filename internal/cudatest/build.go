@@ -8,8 +8,8 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 )
 
-// Build compiles and loads a shared library, or skips the test if there is no such compiler.
-func Build(t testing.TB, name, compiler string, args ...string) *cuda.Library {
+// Compile returns the path of a new shared library, or skips the test if there is no such compiler.
+func Compile(t testing.TB, name, compiler string, args ...string) string {
 	t.Helper()
 	if _, err := exec.LookPath(compiler); err != nil {
 		t.Skip(err)
@@ -18,9 +18,23 @@ func Build(t testing.TB, name, compiler string, args ...string) *cuda.Library {
 	if output, err := exec.Command(compiler, append([]string{"-shared", "-o", path}, args...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", compiler, err, output)
 	}
-	library, err := cuda.Open(path)
+	return path
+}
+
+// Build compiles a shared library and loads it.
+func Build(t testing.TB, name, compiler string, args ...string) *cuda.Library {
+	t.Helper()
+	library, err := cuda.Open(Compile(t, name, compiler, args...))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return library
+}
+
+// Must is for a call that cannot fail unless the test's own set-up is broken.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/gauge"
+	"github.com/gpumem/gpumem/internal/meter"
 )
 
 // eachFindable visits the contexts that the driver will name without a trace:
@@ -107,8 +107,8 @@ func (d *Device) fault(device int, err error) error {
 func (d *Device) Trim() { _ = d.VisitDevices(d.Meter.Trim) } // if the driver is busy, the memory just stays
 
 // Read takes gauge mode's readings.
-func (d *Device) Read() (readings gauge.Readings, fault error) {
-	readings = gauge.Readings{}
+func (d *Device) Read() (readings meter.Readings, fault error) {
+	readings = meter.Readings{}
 	_ = d.VisitDevices(func(ctx cuda.Context, device int, _ []uintptr) { // fails only with a tracer
 		var err error
 		if readings[device], err = d.Meter.Read(ctx, device); err != nil {
@@ -117,7 +117,7 @@ func (d *Device) Read() (readings gauge.Readings, fault error) {
 	})
 	for device := range d.Driver.Devices {
 		if _, found := readings[device]; !found && d.Meter.Share(0, device) > 0 {
-			readings[device] = gauge.Reading{Unsure: fmt.Errorf("this process uses device %d in a context that counters cannot find, such as another thread's own", device)}
+			readings[device] = meter.Reading{Unsure: fmt.Errorf("this process uses device %d in a context that counters cannot find, such as another thread's own", device)}
 		}
 	}
 	return readings, fault

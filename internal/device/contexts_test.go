@@ -9,21 +9,21 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/gauge"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/simcuda"
 )
 
 // onSecondDevice is an NVML that lists one process on the simulator's device 1.
 type onSecondDevice struct {
-	gauge.Monitor
+	meter.Monitor
 	pid int
 }
 
-func (m onSecondDevice) Processes(uuid string) ([]gauge.Process, error) {
+func (m onSecondDevice) Processes(uuid string) ([]meter.Process, error) {
 	if !strings.HasPrefix(uuid, "a1") {
 		return nil, nil
 	}
-	return []gauge.Process{{PID: m.pid, Bytes: 1 << 30}}, nil
+	return []meter.Process{{PID: m.pid, Bytes: 1 << 30}}, nil
 }
 
 func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
@@ -31,8 +31,8 @@ func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := func(pid int) gauge.Readings {
-		readings, fault := (&Device{Driver: driver, Meter: gauge.New(driver, onSecondDevice{pid: pid})}).Read()
+	read := func(pid int) meter.Readings {
+		readings, fault := (&Device{Driver: driver, Meter: meter.New(driver, onSecondDevice{pid: pid})}).Read()
 		if fault != nil {
 			t.Fatal(fault)
 		}

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/gauge"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/simcuda"
 	"github.com/gpumem/gpumem/internal/trace"
 )
@@ -25,7 +25,7 @@ const driverName = "libcuda.so.1"
 type Device struct {
 	Driver    *cuda.Driver
 	Ledger    *ledger.Ledger
-	Meter     *gauge.Meter
+	Meter     *meter.Meter
 	Simulated bool
 
 	Tracer   *trace.Tracer // nil in gauge mode
@@ -128,12 +128,12 @@ func start(s settings) (d *Device, err error) {
 		if d.Driver, err = simulatedDriver(); err != nil {
 			return nil, err
 		}
-		d.Meter = gauge.New(d.Driver, nil)
+		d.Meter = meter.New(d.Driver, nil)
 	} else {
 		if d.Driver, err = realDriver(); err != nil {
 			return nil, fmt.Errorf("%w: no GPU: %w; run on a machine with an NVIDIA GPU and its driver, or set GPUMEM_DEVICE=sim for the simulated device", ErrUnavailable, err)
 		}
-		d.Meter = gauge.New(d.Driver, gauge.NVML())
+		d.Meter = meter.New(d.Driver, meter.NVML("libnvidia-ml.so.1"))
 	}
 	if s.cupti != off {
 		if err := d.startTracing(); err != nil {

@@ -2,14 +2,14 @@ package measure
 
 import (
 	"github.com/gpumem/gpumem/internal/device"
-	"github.com/gpumem/gpumem/internal/gauge"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/reclaim"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // gaugeRun is a session's state in gauge mode.
 type gaugeRun struct {
-	base    gauge.Readings
+	base    meter.Readings
 	excused int64 // by inner scopes before base was read
 	kept    int64
 }
@@ -24,11 +24,11 @@ func (s *Session) startGauge() *gaugeRun {
 	return &gaugeRun{base: base}
 }
 
-func (s *Session) growth() (g *verdict.Gauge, now gauge.Readings) {
+func (s *Session) growth() (g *verdict.Gauge, now meter.Readings) {
 	now, fault := s.device.Read()
 	s.fault(fault)
 	g = &verdict.Gauge{Why: s.device.Fallback, Kept: s.gauge.kept}
-	if g.Growth, g.Unsure = gauge.Growth(s.gauge.base, now); len(now)+len(s.gauge.base) == 0 {
+	if g.Growth, g.Unsure = meter.Growth(s.gauge.base, now); len(now)+len(s.gauge.base) == 0 {
 		g.Unsure = device.ErrNoContext
 	}
 	if g.Unsure != nil {

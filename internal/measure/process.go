@@ -6,8 +6,8 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
-	"github.com/gpumem/gpumem/internal/gauge"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/reclaim"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -23,7 +23,7 @@ type Survey struct {
 
 // DeviceState is one device's counters. Those that are not known are 0.
 type DeviceState struct {
-	gauge.Pools
+	meter.Pools
 	Name                 string
 	Used, Total, Process int64
 	Held                 int64 // in gauge mode

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/gpumem/gpumem/internal/gauge"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/render"
 )
 
@@ -19,7 +19,7 @@ func (j *judge) ledgerFix() string {
 func (j *judge) gauge() {
 	g, l := j.Gauge, j.limits
 	j.note("gauge mode: measured with %s, in steps of %s; for exact bytes and lines: %s",
-		cmp.Or(g.Source, "counters"), render.Bytes(gauge.Resolution), j.ledgerFix())
+		cmp.Or(g.Source, "counters"), render.Bytes(meter.Resolution), j.ledgerFix())
 	var beyond []string
 	for _, b := range j.allBudgets() {
 		if b.limit != Unlimited {
@@ -73,7 +73,7 @@ func (j *judge) gaugeDoubt() string {
 		return "the block freed older memory, which could hide a leak"
 	case over && (len(l.Ignore) > 0 || l.OwnGoroutines || len(l.Streams) > 0):
 		return fmt.Sprintf("memory grew by %s, and counters do not say whose it is", render.Bytes(g.Net))
-	case l.Leak > 0 && g.Net > l.Leak-gauge.Resolution && g.Net < l.Leak+gauge.Resolution:
+	case l.Leak > 0 && g.Net > l.Leak-meter.Resolution && g.Net < l.Leak+meter.Resolution:
 		return fmt.Sprintf("memory grew by %s, which is within one step of MaxLeak", render.Bytes(g.Net))
 	}
 	return ""

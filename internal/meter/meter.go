@@ -1,5 +1,5 @@
-// Package gauge reads the counters of the driver, its pools and NVML.
-package gauge
+// Package meter reads the counters of the driver, its pools and NVML.
+package meter
 
 import (
 	"errors"
