@@ -5,18 +5,23 @@ import (
 	"unsafe"
 )
 
-// Pins keeps Go memory alive and in place while C holds its address.
-type Pins struct{ pinner runtime.Pinner }
+// Pins keeps Go memory alive and in place while C holds its address. A reference from here puts
+// it on the heap, where Go moves nothing. runtime.Pinner would set a finalizer after each
+// collection, and reclaim, which collects until no finalizer is queued, would never end.
+type Pins struct{ held []unsafe.Pointer }
 
 // Release ends every pin.
-func (p *Pins) Release() { p.pinner.Unpin() }
+func (p *Pins) Release() {
+	runtime.KeepAlive(p.held)
+	p.held = nil
+}
 
 // String returns the address of a NUL-terminated copy of s.
 func (p *Pins) String(s string) uintptr { return PinSlice(p, append([]byte(s), 0)) }
 
 // Pin returns the address of v, which is valid until p is released.
 func Pin[T any](p *Pins, v *T) uintptr {
-	p.pinner.Pin(v)
+	p.held = append(p.held, unsafe.Pointer(v))
 	return uintptr(unsafe.Pointer(v))
 }
 
