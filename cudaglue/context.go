@@ -13,6 +13,9 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Errors to test for with errors.Is.
@@ -60,13 +63,13 @@ func ForTest(t testing.TB) *Context {
 	forTests.Lock()
 	defer forTests.Unlock()
 	if err == nil && forTests.handle == 0 {
-		d.Untraced(func() { forTests.handle, err = d.Driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0) })
+		d.Source.Untraced(func() { forTests.handle, err = d.Driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0) })
 		if err != nil {
-			forTests.handle, err = 0, fmt.Errorf("%w: device 0 gives no context: %w; check that it has memory to spare and is not in exclusive mode", device.ErrUnavailable, err)
+			forTests.handle, err = 0, render.Unavailable(doubt.If(doubt.NoPrimaryContext, err))
 		}
 	}
 	if err != nil {
-		device.Stop(t, err)
+		stop.Test(t, err)
 		return nil
 	}
 	return newContext(d.Driver, 0, forTests.handle, func() error { return nil })

@@ -5,40 +5,43 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/stop"
+	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // ErrUnavailable is in Measure's error when there is no device, or something that was asked for cannot be measured.
-var ErrUnavailable error = device.ErrUnavailable
+var ErrUnavailable error = doubt.ErrUnavailable
 
 var errNoBlock = errors.New("the function to measure is nil; pass the block of GPU work")
 
-// Check fails the test if it leaks, or passes a limit, between this call and its end.
+// Check fails the test if it leaks, or exceeds a limit, between this call and its end.
 // Call it first: its verdict comes after deferred calls, subtests and the cleanups
 // that are registered later. If the test has failed or skipped by then, Check only logs.
 func Check(t testing.TB, opts ...Option) {
 	t.Helper()
 	plan := planFor(t, inCheck, opts)
-	session, err := measure.Open(plan)
+	check, err := measure.Open(plan)
 	if err != nil {
-		device.Stop(t, err)
+		stop.Test(t, err)
 		return
 	}
 	t.Cleanup(func() {
 		t.Helper()
 		if stack.Panicking() {
-			session.Abandon()
+			check.Abandon()
 			return
 		}
 		// A skipped test's log is rarely read, so its leaks pass to the check around it.
-		judge(plan, session.Finish(!t.Skipped())).tellAtCleanup(t)
+		tellAtCleanup(t, verdict.Judge(plan.Limits, check.Finish(!t.Skipped())))
 	})
-	session.Begin()
+	check.Begin()
 }
 
-// Run calls f on the caller's goroutine, reclaims, and fails the test if f leaked or passed
+// Run calls f on the caller's goroutine, reclaims, and fails the test if f leaked or exceeded
 // a limit. The test goes on after such a failure, and ends if something could not be measured.
 func Run(t testing.TB, f func(), opts ...Option) Report {
 	t.Helper()
@@ -63,45 +66,53 @@ func Measure(f func(), opts ...Option) (Report, error) {
 		return Report{}, fmt.Errorf("gpumem: %w", err)
 	}
 	plan.Name = "a call of Measure"
-	r, err := run(plan, f, false)
+	v, err := run(plan, f, false)
 	if err != nil {
 		return Report{}, fmt.Errorf("gpumem: %w", err)
 	}
-	if err := errors.Join(errors.Join(r.outcome.Faults...), unmeasured(r.Unmeasured...)); err != nil {
-		return r.report(), fmt.Errorf("gpumem: %w", err)
+	r := newReport(v)
+	var errs []error
+	for _, fault := range v.Outcome.Faults {
+		errs = append(errs, fault.Err)
 	}
-	return r.report(), nil
+	if err := errors.Join(append(errs, render.Unmeasured(r.Unmeasured...))...); err != nil {
+		return r, fmt.Errorf("gpumem: %w", err)
+	}
+	return r, nil
 }
 
-func run(plan measure.Plan, f func(), judged bool) (*result, error) {
+func run(plan measure.Plan, f func(), judged bool) (*verdict.Verdict, error) {
 	if f == nil {
 		return nil, errNoBlock
 	}
-	session, err := measure.Open(plan)
+	check, err := measure.Open(plan)
 	if err != nil {
 		return nil, err
 	}
-	defer session.Abandon()
-	session.Run(f)
-	return judge(plan, session.Finish(judged)), nil
+	defer check.Abandon()
+	check.Run(f)
+	return verdict.Judge(plan.Limits, check.Finish(judged)), nil
 }
 
 func runFor(t testing.TB, plan measure.Plan, f func()) Report {
 	t.Helper()
-	r, err := run(plan, f, !plan.OnlyCounts)
+	v, err := run(plan, f, !plan.OnlyCounts)
 	if err != nil {
-		device.Stop(t, err)
+		stop.Test(t, err)
 		return Report{}
 	}
-	r.tell(t)
-	return r.report()
+	r := newReport(v)
+	if err := failOrNote(t, v, r.Notes); err != nil {
+		stop.Test(t, err)
+	}
+	return r
 }
 
 func planFor(t testing.TB, at entryPoint, opts []Option) measure.Plan {
 	plan, err := newPlan(at, opts)
 	if err != nil {
 		t.Helper()
-		device.Stop(t, err)
+		stop.Test(t, err)
 	}
 	plan.Name = t.Name()
 	return plan

@@ -86,7 +86,7 @@ func TestEveryCopyFunctionCounts(t *testing.T) {
 			twin, on, c.args = c.name+"_ptsz", stream, append(c.args, stream)
 		}
 		for _, name := range []string{c.name, twin} {
-			if strings.Contains(name, "Batch") && (g.Driver.Symbol(name) == 0 || slices.Contains(g.Tracer.CopyGaps, c.name)) {
+			if strings.Contains(name, "Batch") && (g.Driver.Symbol(name) == 0 || slices.Contains(g.Unreported, c.name)) {
 				continue // a driver or a CUPTI before 13.0
 			}
 			r := measure(t, func() { g.Call(name, c.args...) })

@@ -111,7 +111,7 @@ func TestGraphOlderThanTheTraceIsNoPass(t *testing.T) {
 	g := cudatest.Open(t)
 	stream := g.Stream()
 	var graph, address uintptr
-	g.Untraced(func() { graph = g.Capture(stream, func() { address = g.Make("cuMemAllocAsync", KiB, stream) }) })
+	g.Source.Untraced(func() { graph = g.Capture(stream, func() { address = g.Make("cuMemAllocAsync", KiB, stream) }) })
 	_, err := gpumemtest.Measure(func() { launchAndDestroy(g, graph, 0, stream, 1) })
 	couldNotMeasure(t, err, "built before tracing began")
 	g.Free(address)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
@@ -63,6 +64,10 @@ func atLeast[N int | Bytes](least, n N) error {
 	return nil
 }
 
+func most(f outcome.Figure, limit int64) func(*measure.Plan) {
+	return func(p *measure.Plan) { p.Max[f] = limit }
+}
+
 func require(given bool, what string) error {
 	if !given {
 		return errors.New("pass " + what)
@@ -72,27 +77,27 @@ func require(given bool, what string) error {
 
 // MaxLeak permits up to this many leaked bytes over the whole block. It permits no leaked handle.
 func MaxLeak(limit Bytes) Option {
-	return option{"MaxLeak", inChecks, atLeast(0, limit), func(p *measure.Plan) { p.Leak = int64(limit) }}
+	return option{"MaxLeak", inChecks, atLeast(0, limit), most(outcome.Leaks, int64(limit))}
 }
 
 // MaxPeak is the most device memory that the block's own allocations may hold at once.
 func MaxPeak(limit Bytes) Option {
-	return option{"MaxPeak", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.Peak = int64(limit) }}
+	return option{"MaxPeak", inBlocks, atLeast(0, limit), most(outcome.Peak, int64(limit))}
 }
 
 // MaxAllocs is the most device allocations that any one run may make.
 func MaxAllocs(limit int) Option {
-	return option{"MaxAllocs", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.Allocs = int64(limit) }}
+	return option{"MaxAllocs", inBlocks, atLeast(0, limit), most(outcome.Allocs, int64(limit))}
 }
 
 // MaxAllocBytes is the most device memory that any one run may allocate, freed or not.
 func MaxAllocBytes(limit Bytes) Option {
-	return option{"MaxAllocBytes", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.AllocBytes = int64(limit) }}
+	return option{"MaxAllocBytes", inBlocks, atLeast(0, limit), most(outcome.AllocBytes, int64(limit))}
 }
 
 // MaxCopied is the most that any one run may copy from host to device and back, added together.
 func MaxCopied(limit Bytes) Option {
-	return option{"MaxCopied", inBlocks, atLeast(0, limit), func(p *measure.Plan) { p.Copied = int64(limit) }}
+	return option{"MaxCopied", inBlocks, atLeast(0, limit), most(outcome.Copied, int64(limit))}
 }
 
 // Warmup runs the block n times before measuring. What those runs keep is a note, not a leak.
@@ -116,7 +121,7 @@ func IgnoreLeak(name string) Option {
 
 // ExplicitFree fails a block that leaves memory or handles for finalizers or cleanups to free.
 func ExplicitFree() Option {
-	return option{"ExplicitFree", inChecks, nil, func(p *measure.Plan) { p.ExplicitFree = true }}
+	return option{"ExplicitFree", inChecks, nil, most(outcome.Finalized, 0)}
 }
 
 // ReclaimWith names a function that makes a library give back what it has cached or queued.
@@ -156,11 +161,11 @@ func OnlyStream(s uintptr) Option {
 // DeviceHeap also checks the heap from which kernels take memory with malloc or new. It runs
 // a probe kernel before and after the block, and from then on the heap's size is fixed.
 func DeviceHeap() Option {
-	return option{"DeviceHeap", inBlocks, nil, func(p *measure.Plan) { p.DeviceHeap = true }}
+	return option{"DeviceHeap", inBlocks, nil, most(outcome.HeapLeaks, 0)}
 }
 
 // Traffic fills in the DRAM bytes that each kernel read and wrote, from hardware counters.
 // It takes up to 1,024 launches, and no other test may launch in the same context meanwhile.
 func Traffic() Option {
-	return option{"Traffic", inRun | inCheck, nil, func(p *measure.Plan) { p.Traffic = true }}
+	return option{"Traffic", inRun | inCheck, nil, most(outcome.Traffic, outcome.Unbounded)}
 }

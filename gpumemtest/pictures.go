@@ -1,6 +1,7 @@
 package gpumemtest
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/render"
@@ -19,30 +19,33 @@ import (
 const maxPictures = 100
 
 // draw writes a failure's chart and profile. The verdict is in already, and nothing here changes it.
-func (r *result) draw(t testing.TB) {
+func draw(t testing.TB, v *verdict.Verdict) {
 	t.Helper()
-	if r.outcome.Gauge != nil {
+	if v.Outcome.Gauge != nil {
 		return // counters give neither a curve nor a stack
 	}
-	var dir string
-	apart(func() { dir = t.ArtifactDir() }) // which ends its goroutine if it cannot make the folder
-	if dir == "" {
-		return
+	kept, parent := flagValue("test.artifacts") == "true", os.Getenv("GOTMPDIR")
+	if kept {
+		parent = cmp.Or(flagValue("test.outputdir"), ".")
 	}
-	headline, _, _ := strings.Cut(r.Failure, "\n")
-	chart := render.Chart{Title: t.Name(), Verdict: headline, Result: r.outcome.Result, Limit: r.limits.Leak, LimitName: "MaxLeak"}
-	if r.limits.Peak != verdict.Unlimited {
-		chart.Limit, chart.LimitName = r.limits.Peak, "MaxPeak"
-	}
-	stem, err := writePictures(dir, chart.SVG, func(w io.Writer) error { return render.Profile(w, r.Leaks, r.outcome.Sites) })
-	if kept := flag.Lookup("test.artifacts"); kept == nil || kept.Value.String() != "true" {
-		return
-	}
+	// ArtifactDir ends the test if it cannot make its folder, so try one beside it first.
+	trial, err := os.MkdirTemp(parent, "gpumem")
 	if err != nil {
-		t.Logf("gpumem: no pictures of this failure: %v", err)
-	} else {
-		t.Logf("gpumem: open the chart in a browser, and the profile with go tool pprof:\n  %s.svg\n  %[1]s.pprof", render.Line(stem))
+		t.Log(render.Pictures("", err))
+		return
 	}
+	_ = os.Remove(trial) // an empty folder does no harm
+	stem, err := writePictures(t.ArtifactDir(), render.NewChart(t.Name(), v).SVG, func(w io.Writer) error { return render.Profile(w, v.Leaks, v.Outcome.Sites) })
+	if kept {
+		t.Log(render.Pictures(stem, err))
+	}
+}
+
+func flagValue(name string) string {
+	if f := flag.Lookup(name); f != nil {
+		return f.Value.String()
+	}
+	return ""
 }
 
 // writePictures takes the first name that is free, and returns it without an extension.

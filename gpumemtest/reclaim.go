@@ -1,12 +1,11 @@
 package gpumemtest
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/device"
 	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Reclaim waits for the device, runs ReclaimWith hooks, finalizers and cleanups, and trims
@@ -16,15 +15,13 @@ func Reclaim(t testing.TB, opts ...Option) Bytes {
 	t.Helper()
 	reclaimed, err := measure.ReclaimAll(planFor(t, inReclaim, opts).Hooks)
 	if err != nil {
-		device.Stop(t, err)
+		stop.Test(t, err)
 		return 0
 	}
 	var total Bytes
-	var lines []string
-	for _, step := range reclaimed.Steps {
-		total += Bytes(step.Bytes)
-		lines = append(lines, fmt.Sprintf("%s: %v", step.Name, Bytes(step.Bytes)))
+	for _, bytes := range reclaimed.Bytes {
+		total += Bytes(bytes)
 	}
-	t.Logf("gpumem: reclaimed %v\n  %s", total, strings.Join(append(lines, reclaimed.Notes...), "\n  "))
+	t.Log(render.Reclaimed(reclaimed, int64(total)))
 	return total
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -19,6 +18,7 @@ const (
 )
 
 // Report is what a block did, over all its measured runs and all devices. It is plain data.
+// A figure is exact unless a note that begins "not exact" names it as unknown or as a lower bound.
 type Report struct {
 	Allocs    int   // device and managed allocations
 	Allocated Bytes // their sum
@@ -114,20 +114,17 @@ type HeapRow struct {
 	Leaked Bytes // an estimate, and no part of Report.Leaked
 }
 
-func methodOf(traced bool) (Method, Bytes) {
-	if traced {
-		return Ledger, 1
-	}
-	return Gauge, meter.Resolution
-}
-
-func newReport(o *verdict.Outcome, v *verdict.Verdict) Report {
+func newReport(v *verdict.Verdict) Report {
+	o := v.Outcome
 	r := Report{
 		Allocs: o.Total.Allocated.Count, Allocated: Bytes(o.Total.Allocated.Bytes), Peak: Bytes(o.Peak),
-		Pinned: Bytes(o.Pinned), Leaked: Bytes(v.Leaked), Finalized: Bytes(v.Finalized),
-		Simulated: o.Simulated, Notes: v.Notes, Unmeasured: v.Unmeasured, Failure: v.Failure,
+		Pinned: Bytes(o.Pinned), Leaked: Bytes(v.Leaked), Finalized: Bytes(ledger.Sum(v.Finalized)),
+		Method: Ledger, Resolution: 1, Simulated: o.Simulated,
+		Notes: append(render.Inexact(o), render.Notes(v)...), Unmeasured: render.Doubts(v), Failure: render.Failure(v),
 	}
-	r.Method, r.Resolution = methodOf(o.Gauge == nil)
+	if o.Gauge != nil {
+		r.Method, r.Resolution = Gauge, Bytes(o.Gauge.Step)
+	}
 	for _, h := range v.Leaks {
 		r.Leaks = append(r.Leaks, Leak{newHolding(h), h.Claim >= ledger.Stray, h.TornDown})
 	}

@@ -1,17 +1,15 @@
 package gpumemtest
 
 import (
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/measure"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Snapshot is what the whole process holds at one moment. It is plain data.
@@ -36,23 +34,25 @@ type DeviceState struct {
 // TakeSnapshot waits for the device and returns what the process holds. It reclaims nothing.
 func TakeSnapshot(t testing.TB) Snapshot {
 	t.Helper()
-	survey, err := measure.TakeSurvey()
-	if err == nil && survey.Unsure != nil && !errors.Is(survey.Unsure, device.ErrNoContext) {
-		err = unmeasured(survey.Unsure.Error())
+	taken, err := measure.TakeSnapshot()
+	if err == nil && !taken.Doubt.Is(doubt.NoContext) {
+		err = render.Unavailable(taken.Doubt)
 	}
 	if err != nil {
-		device.Stop(t, err)
+		stop.Test(t, err)
 		return Snapshot{}
 	}
-	s := Snapshot{Simulated: survey.Simulated, Observed: survey.Unsure == nil}
-	s.Method, _ = methodOf(survey.Traced)
-	for _, d := range survey.Devices {
+	s := Snapshot{Simulated: taken.Simulated, Observed: taken.Doubt == nil, Method: Ledger}
+	if taken.Gauged != nil {
+		s.Method = Gauge
+	}
+	for i, d := range taken.Devices {
 		s.Devices = append(s.Devices, DeviceState{
 			Name: d.Name, Used: Bytes(d.Used), Total: Bytes(d.Total), Process: Bytes(d.Process),
-			PoolUsed: Bytes(d.Pools.Used), PoolReserved: Bytes(d.Reserved), Gauged: Bytes(d.Held),
+			PoolUsed: Bytes(d.Pools.Used), PoolReserved: Bytes(d.Reserved), Gauged: Bytes(taken.Gauged[i]),
 		})
 	}
-	for _, h := range survey.Live {
+	for _, h := range taken.Live {
 		s.Devices[h.Device].Live = append(s.Devices[h.Device].Live, newHolding(h))
 	}
 	return s
@@ -62,49 +62,30 @@ func TakeSnapshot(t testing.TB) Snapshot {
 // and went, by call site. Other processes make no difference. For snapshots that prove
 // nothing, such as a zero one, it says why.
 func Diff(before, after Snapshot) string {
-	if why := incomparable(before, after); why != "" {
-		return "gpumem: could not measure: " + why
+	if why := incomparable(before, after); why != nil {
+		return render.Error(render.Unavailable(why), false)
 	}
-	changes := render.Changes(before.rows(), after.rows())
-	lines, changed := render.Table(changes), len(changes) > 0
-	for i, was := range before.Devices {
-		is := after.Devices[i]
-		var moves []string
-		for _, figure := range []struct {
-			name    string
-			was, is Bytes
-		}{
-			{"gauged memory", was.Gauged, is.Gauged},
-			{"this process", was.Process, is.Process},
-			{"reserved by pools", was.PoolReserved, is.PoolReserved},
-			{"all processes", was.Used, is.Used},
-		} {
-			if figure.was != figure.is {
-				moves = append(moves, fmt.Sprintf("%s %v -> %v", figure.name, figure.was, figure.is))
-			}
-		}
-		if changed = changed || was.Gauged != is.Gauged; len(moves) > 0 {
-			lines = append(lines, fmt.Sprintf("  device %d (%s): %s", i, is.Name, strings.Join(moves, "; ")))
-		}
-	}
-	if !changed {
-		return ""
-	}
-	headline := "gpumem: the process holds more (+) or less (-) than before" + simulatedMark(after.Simulated)
-	return headline + "\n" + strings.Join(lines, "\n") + "\n  Free what was added, or call Reclaim before each snapshot if finalizers free it."
+	return render.Diff(before.rows(), after.rows(), before.counters(), after.counters(), after.Simulated)
 }
 
-func incomparable(a, b Snapshot) string {
+func incomparable(a, b Snapshot) *doubt.Doubt {
 	switch {
 	case len(a.Devices) == 0 || len(b.Devices) == 0 || a.Method == "":
-		return "a snapshot is empty; take both with TakeSnapshot"
+		return doubt.Of(doubt.SnapshotEmpty)
 	case a.Method != b.Method, a.Simulated != b.Simulated,
 		!slices.EqualFunc(a.Devices, b.Devices, func(a, b DeviceState) bool { return a.Name == b.Name }):
-		return "the snapshots come from different devices or methods; take both in one process"
+		return doubt.Of(doubt.SnapshotsDiffer)
 	case !a.Observed && !b.Observed:
-		return device.ErrNoContext.Error()
+		return doubt.Of(doubt.NoContext)
 	}
-	return ""
+	return nil
+}
+
+func (s Snapshot) counters() (all []render.Counters) {
+	for _, d := range s.Devices {
+		all = append(all, render.Counters{Name: d.Name, Gauged: int64(d.Gauged), Process: int64(d.Process), PoolReserved: int64(d.PoolReserved), Used: int64(d.Used)})
+	}
+	return all
 }
 
 func (s Snapshot) rows() (rows []render.Row) {
@@ -112,7 +93,7 @@ func (s Snapshot) rows() (rows []render.Row) {
 		for _, h := range d.Live {
 			row := render.Row{Amount: ledger.Amount{Count: h.Count, Bytes: int64(h.Bytes)}, API: h.API}
 			if len(s.Devices) > 1 {
-				row.Remarks = []string{fmt.Sprintf("on device %d", ordinal)}
+				row.Remarks = []string{render.OnDevice(ordinal)}
 			}
 			if h.Bytes == 0 {
 				row.Handle = h.Kind

@@ -6,8 +6,12 @@ import (
 	"os"
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/env"
 	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // CheckMain runs a package's tests from TestMain, reports the leaks that no test's own check
@@ -19,12 +23,16 @@ func CheckMain(m *testing.M, opts ...Option) {
 		err = errors.New("CheckMain's testing.M is nil; pass the one that TestMain gets")
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, device.Explain(err))
+		fmt.Fprintln(os.Stderr, stop.Explain(err))
 		os.Exit(1)
 	}
 	status, text, failed := guard(plan, m.Run)
 	if text != "" {
 		fmt.Fprintln(os.Stderr, text)
+	}
+	if err := env.TouchAfterTests(); err != nil {
+		failed = true // or go test could answer with this pass on another device
+		fmt.Fprintln(os.Stderr, stop.Explain(err))
 	}
 	if status == 0 && failed {
 		status = 1
@@ -34,18 +42,17 @@ func CheckMain(m *testing.M, opts ...Option) {
 
 func guard(plan measure.Plan, tests func() int) (status int, text string, failed bool) {
 	plan.Name, plan.WholeSuite = "TestMain", true
-	r, err := run(plan, func() { status = tests() }, true)
+	v, err := run(plan, func() { status = tests() }, true)
 	switch {
 	case err != nil:
-		return tests(), device.Explain(err), device.Fails(err)
-	case r.Failure != "":
-		return status, r.Failure, true
-	case errors.Is(r.outcome.Unobserved, device.ErrNoContext),
-		r.outcome.Gauge != nil && errors.Is(r.outcome.Gauge.Unsure, device.ErrNoContext):
+		return tests(), stop.Explain(err), stop.Fails(err)
+	case len(v.Findings) > 0:
+		return status, render.Failure(v), true
+	case v.Outcome.Figures[outcome.Leaks].Doubt.Is(doubt.NoContext):
 		return status, "", false // the tests that were selected need no GPU
 	}
-	if err := unmeasured(r.Unmeasured...); err != nil {
-		return status, device.Explain(err), device.Fails(err)
+	if err := render.Unmeasured(render.Doubts(v)...); err != nil {
+		return status, stop.Explain(err), stop.Fails(err)
 	}
 	return status, "", false
 }

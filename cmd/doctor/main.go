@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/gpumem/gpumem/cudaglue"
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/device"
-	"github.com/gpumem/gpumem/internal/verdict"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/render"
 )
 
 func main() {
@@ -42,14 +42,20 @@ func examine() error {
 	}
 
 	planted, inexact := gpumemtest.Bytes(1), error(nil)
-	if d.Tracer == nil {
-		planted, inexact = 8*gpumemtest.MiB, cmp.Or(d.Fallback, errors.New("GPUMEM_CUPTI is off; unset it"))
+	if d.Fallback != nil {
+		planted, inexact = 8*gpumemtest.MiB, errors.New(render.Doubt(d.Fallback))
+		if d.Fallback.Is(doubt.CUPTIOff) {
+			inexact = errors.New("GPUMEM_CUPTI is off; unset it")
+		}
 		say("libcupti", "%s", strings.Join(append([]string{"none in use"}, d.Tried...), "\ntried "))
+		if d.Fallback.Is(doubt.CUPTIUnusable) {
+			say("install", "one of\n%s", render.InstallCUPTI(d.Driver.Version))
+		}
 		say("method", "gauge, in steps of 2 MiB and with no stacks")
 	} else {
-		say("libcupti", "%s", d.CUPTI)
-		if gaps := slices.Concat(d.Tracer.Gaps, d.Tracer.CopyGaps); len(gaps) > 0 {
-			say("warning", "%s", verdict.Gap(gaps))
+		say("libcupti", "%s", d.CUPTIPath)
+		if len(d.Unreported) > 0 {
+			say("warning", "%s", render.Doubt(&doubt.Doubt{Cause: doubt.Unreported, Names: d.Unreported}))
 		}
 		say("method", "ledger, in steps of 1 B")
 	}

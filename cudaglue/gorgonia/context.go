@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/source"
 )
 
 // StreamHandle returns the driver's handle of a stream, as gpumemtest.OnlyStream takes it.
@@ -20,12 +21,16 @@ func StreamHandle(s cu.Stream) uintptr { return *cuda.At[uintptr](new(s.C())) }
 // cu.Ctx or a cu.BatchedContext. Goroutines that share a context must all use a wrapper.
 func Wrap(ctx cu.Context) cu.Context {
 	d, err := device.Open()
-	if _, wrapped := ctx.(*context); wrapped || ctx == nil || err != nil || d.Tracer == nil {
-		return ctx // with no ledger there are no stacks, and a check will say why
+	if _, wrapped := ctx.(*context); wrapped || ctx == nil || err != nil {
+		return ctx // a check will say why there is no device
+	}
+	delegator, can := d.Source.(source.Delegator)
+	if !can {
+		return ctx // counters have no stacks
 	}
 	handle := *cuda.At[uintptr](new(ctx.CUDAContext()))
 	turn, _ := turns.LoadOrStore(handle, new(sync.Mutex))
-	return &context{ctx, d, handle, turn.(*sync.Mutex)}
+	return &context{ctx, delegator, handle, turn.(*sync.Mutex)}
 }
 
 // turns holds a mutex for each context, since its worker can stand for only one caller at a time.
@@ -35,96 +40,96 @@ var workers = []string{"gorgonia.org/cu.(*Ctx).Run", "gorgonia.org/cu.(*BatchedC
 
 type context struct {
 	cu.Context
-	device *device.Device
+	source source.Delegator
 	handle uintptr
 	turn   *sync.Mutex
 }
 
-func (c *context) lend() (end func()) {
+func (c *context) delegate() (end func()) {
 	c.turn.Lock()
-	endLoan := c.device.Tracer.Lend(c.handle, workers)
+	done := c.source.Delegate(c.handle, workers)
 	return func() {
-		endLoan()
+		done()
 		c.turn.Unlock()
 	}
 }
 
 func (c *context) Do(f func() error) error {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.Do(f)
 }
 
 func (c *context) MemAlloc(bytes int64) (cu.DevicePtr, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.MemAlloc(bytes)
 }
 
 func (c *context) MemAllocManaged(bytes int64, flags cu.MemAttachFlags) (cu.DevicePtr, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.MemAllocManaged(bytes, flags)
 }
 
 func (c *context) MemAllocPitch(width, height int64, element uint) (cu.DevicePtr, int64, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.MemAllocPitch(width, height, element)
 }
 
 func (c *context) MemFree(p cu.DevicePtr) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.MemFree(p)
 }
 
 func (c *context) MemFreeHost(p unsafe.Pointer) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.MemFreeHost(p)
 }
 
 func (c *context) MakeStream(flags cu.StreamFlags) (cu.Stream, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.MakeStream(flags)
 }
 
 func (c *context) MakeStreamWithPriority(priority int, flags cu.StreamFlags) (cu.Stream, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.MakeStreamWithPriority(priority, flags)
 }
 
 func (c *context) MakeEvent(flags cu.EventFlags) (cu.Event, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.MakeEvent(flags)
 }
 
 func (c *context) Load(path string) (cu.Module, error) {
-	defer c.lend()()
+	defer c.delegate()()
 	return c.Context.Load(path)
 }
 
 func (c *context) Memcpy(dst, src cu.DevicePtr, bytes int64) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.Memcpy(dst, src, bytes)
 }
 
 func (c *context) MemcpyHtoD(dst cu.DevicePtr, src unsafe.Pointer, bytes int64) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.MemcpyHtoD(dst, src, bytes)
 }
 
 func (c *context) MemcpyDtoH(dst unsafe.Pointer, src cu.DevicePtr, bytes int64) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.MemcpyDtoH(dst, src, bytes)
 }
 
 func (c *context) MemcpyHtoDAsync(dst cu.DevicePtr, src unsafe.Pointer, bytes int64, s cu.Stream) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.MemcpyHtoDAsync(dst, src, bytes, s)
 }
 
 func (c *context) MemcpyDtoHAsync(dst unsafe.Pointer, src cu.DevicePtr, bytes int64, s cu.Stream) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.MemcpyDtoHAsync(dst, src, bytes, s)
 }
 
 func (c *context) LaunchKernel(f cu.Function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared int, s cu.Stream, args []unsafe.Pointer) {
-	defer c.lend()()
+	defer c.delegate()()
 	c.Context.LaunchKernel(f, gridX, gridY, gridZ, blockX, blockY, blockZ, shared, s, args)
 }

@@ -35,8 +35,8 @@ func BenchmarkCalls(b *testing.B) {
 	const off = "GPUMEM_CUPTI=off"
 	untraced := startWorker(b, "untraced", off)
 	watched := map[string]func(string) float64{
-		"floor":  startWorker(b, "floor", off, "COST_CUPTI="+g.CUPTI),
-		"go":     startWorker(b, "go", off, "COST_CUPTI="+g.CUPTI),
+		"floor":  startWorker(b, "floor", off, "COST_CUPTI="+g.CUPTIPath),
+		"go":     startWorker(b, "go", off, "COST_CUPTI="+g.CUPTIPath),
 		"gpumem": startWorker(b, "gpumem"),
 	}
 	if _, err := exec.LookPath("compute-sanitizer"); err == nil && !g.Simulated {

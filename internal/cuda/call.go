@@ -6,12 +6,16 @@ package cuda
 // #include "call.h"
 import "C"
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/gpumem/gpumem/internal/doubt"
+)
 
 // Supported returns why this build cannot reach a driver, or nil.
-func Supported() error { return nil }
+func Supported() *doubt.Doubt { return nil }
 
-func invoke(r *request, aside bool) (result uintptr, out Reply, late bool) {
+func invoke(r *request, onHelper bool) (result uintptr, out Reply, late bool) {
 	c := C.gpumem_request{function: C.uintptr_t(r.function), context: C.uintptr_t(r.context)}
 	if s := r.switcher; s != nil {
 		c.switcher = C.gpumem_switcher{
@@ -23,8 +27,8 @@ func invoke(r *request, aside bool) (result uintptr, out Reply, late bool) {
 		c.arg[i] = C.uintptr_t(a)
 	}
 	var reply C.gpumem_reply
-	if aside {
-		reply = C.gpumem_call_aside(c)
+	if onHelper {
+		reply = C.gpumem_call_on_helper(c)
 	} else {
 		reply = C.gpumem_call(c)
 	}

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
 	uintptr_t result;
 	uintptr_t out[GPUMEM_OUTS];
-	int late; // gpumem_call_aside gave up waiting
+	int late; // gpumem_call_on_helper gave up waiting
 } gpumem_reply;
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 } gpumem_opened;
 
 gpumem_reply gpumem_call(gpumem_request request);
-gpumem_reply gpumem_call_aside(gpumem_request request);
+gpumem_reply gpumem_call_on_helper(gpumem_request request);
 gpumem_opened gpumem_dlopen(const char *path, int only_if_loaded);
 uintptr_t gpumem_dlsym(uintptr_t handle, const char *name);
 const char *gpumem_file_of(uintptr_t address);

@@ -63,9 +63,9 @@ func (d *Driver) GetAll(ctx Context, name string, args ...uintptr) (Reply, error
 	return d.call(ctx, name, args)
 }
 
-// Aside is GetAll on a helper thread, for use inside a CUPTI callback. The
+// OnHelper is GetAll on a helper thread, for use inside a CUPTI callback. The
 // function must not be traced. Its error code, 0 for success, comes back bare.
-func (d *Driver) Aside(ctx Context, name string, args ...uintptr) (out Reply, code int) {
+func (d *Driver) OnHelper(ctx Context, name string, args ...uintptr) (out Reply, code int) {
 	function := d.Symbol(name)
 	if function == 0 {
 		return out, NotSupported
@@ -157,4 +157,36 @@ func (d *Driver) Launch(ctx Context, function uintptr, c LaunchConfig, args []by
 		uintptr(c.Grid[0]), uintptr(c.Grid[1]), uintptr(c.Grid[2]),
 		uintptr(c.Block[0]), uintptr(c.Block[1]), uintptr(c.Block[2]),
 		uintptr(c.Shared), c.Stream, 0, extra)
+}
+
+// EachFindable visits the contexts that the driver will name without a trace:
+// the primary ones that are active, and the thread's current one. It creates none.
+func (d *Driver) EachFindable(visit func(ctx Context, device int)) {
+	current, _ := d.Get(0, "cuCtxGetCurrent", Out)
+	for device := range d.Devices {
+		state, err := d.GetAll(0, "cuDevicePrimaryCtxGetState", uintptr(device), Out, Out)
+		if err != nil || state[1] == 0 {
+			continue
+		}
+		if ctx, err := d.Get(0, "cuDevicePrimaryCtxRetain", Out, uintptr(device)); err == nil {
+			visit(ctx, device)
+			_ = d.Call(0, "cuDevicePrimaryCtxRelease_v2", uintptr(device)) // undoes a call that succeeded
+			if ctx == current {
+				current = 0
+			}
+		}
+	}
+	if current != 0 {
+		if device, err := d.Get(0, "cuCtxGetDevice", Out); err == nil {
+			visit(current, int(device))
+		}
+	}
+}
+
+// Fault names the device that a context's error came from. It returns nil for nil.
+func (d *Driver) Fault(device int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("device %d (%s) reported an error: %w", device, d.Name(device), err)
 }

@@ -4,21 +4,22 @@ package cuda
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
+
+	"github.com/gpumem/gpumem/internal/doubt"
 )
 
 // Supported returns why this build cannot reach a driver, or nil.
-func Supported() error {
+func Supported() *doubt.Doubt {
 	if runtime.GOOS != "linux" {
-		return fmt.Errorf("gpumem reaches CUDA only on Linux, and this is %s; run the test on Linux", runtime.GOOS)
+		return &doubt.Doubt{Cause: doubt.NotLinux, Names: []string{runtime.GOOS}}
 	}
-	return errors.New("this binary was built without cgo; install a C compiler and set CGO_ENABLED=1")
+	return doubt.Of(doubt.NoCgo)
 }
 
 func invoke(*request, bool) (result uintptr, out Reply, late bool) { return NotSupported, out, false }
 
-func dlopen(string, bool) (uintptr, error) { return 0, Supported() }
+func dlopen(string, bool) (uintptr, error) { return 0, errors.ErrUnsupported }
 
 func dlsym(uintptr, string) uintptr { return 0 }
 

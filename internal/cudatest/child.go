@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/render"
 )
 
 const childVariable = "CUDATEST_CHILD"
@@ -37,8 +38,8 @@ func Child(t *testing.T, want Want, body func(*testing.T)) {
 		body(t)
 		return
 	}
-	if err := cuda.Supported(); err != nil {
-		t.Skip(err)
+	if why := cuda.Supported(); why != nil {
+		t.Skip(render.Doubt(why))
 	}
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Second)

@@ -13,6 +13,7 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
 	"github.com/gpumem/gpumem/internal/simcuda"
+	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Kernels is PTX with the entries nothing, add, deep, tiled and fault.
@@ -30,7 +31,7 @@ type GPU struct {
 
 var primary = sync.OnceValues(func() (ctx cuda.Context, err error) {
 	d, _ := device.Open() // which Open has checked
-	d.Untraced(func() { ctx, err = d.Driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0) })
+	d.Source.Untraced(func() { ctx, err = d.Driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0) })
 	return ctx, err
 })
 
@@ -50,7 +51,7 @@ func OpenBare(t testing.TB) *GPU {
 	t.Helper()
 	d, err := device.Open()
 	if err != nil {
-		device.Stop(t, err)
+		stop.Test(t, err)
 	}
 	g := &GPU{Device: d, t: t}
 	t.Cleanup(g.pins.Release)

@@ -8,6 +8,9 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Main is a TestMain that calls Prepare and runs the tests.
@@ -24,18 +27,18 @@ func Prepare() {
 	}
 	err := device.PreferGPU()
 	if err == nil && os.Getenv("GPUMEM_DEVICE") == "" {
-		if d, _ := device.Open(); d != nil && d.Fallback != nil {
-			err = restartOnSimulator(d.Fallback)
+		if d, _ := device.Open(); d != nil && d.Fallback != nil && !d.Fallback.Is(doubt.CUPTIOff) {
+			err = restartOnSimulator(render.Doubt(d.Fallback))
 		}
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, device.Explain(err))
+		fmt.Fprintln(os.Stderr, stop.Explain(err))
 		os.Exit(1)
 	}
 }
 
 // restartOnSimulator replaces the process, since one that has used the real driver cannot change over.
-func restartOnSimulator(why error) error {
+func restartOnSimulator(why string) error {
 	fmt.Fprintln(os.Stderr, "testing on the simulator:", why)
 	binary, err := os.Executable()
 	if err = errors.Join(err, os.Setenv("GPUMEM_DEVICE", "sim")); err != nil {

@@ -1,23 +1,21 @@
-// Package device reads the environment, picks the device, starts tracing,
-// and decides whether what cannot be measured skips or fails.
+// Package device picks the driver that the process uses, and the source that watches it.
 package device
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"sync"
-	"testing"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/env"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/meter"
+	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/simcuda"
-	"github.com/gpumem/gpumem/internal/trace"
+	"github.com/gpumem/gpumem/internal/source"
 )
-
-// ErrUnavailable marks the errors that skip a test, unless GPUMEM_DEVICE is gpu.
-var ErrUnavailable = errors.New("could not measure")
 
 const driverName = "libcuda.so.1"
 
@@ -28,33 +26,37 @@ type Device struct {
 	Meter     *meter.Meter
 	Simulated bool
 
-	Tracer   *trace.Tracer // nil in gauge mode
-	CUPTI    string        // the library that it uses
-	Tried    []string      // each other place looked in, with what was wrong
-	Fallback error         // why there is no tracer, unless that was asked for
+	Source   source.Source
+	Fallback *doubt.Doubt // why the source is the gauge; nil if it is the trace
 
-	settings settings
+	CUPTI      cuda.CUPTI
+	CUPTIPath  string
+	Tried      []string // each other place looked in, with what was wrong
+	Unreported []string // the driver's functions that CUPTI is too old to report
+
+	settings env.Settings
 }
 
 var state struct {
 	sync.Mutex
 	device   *Device
-	failures map[settings]error
+	failures map[env.Settings]error
 	deadGPU  bool // the real driver is loaded only because PreferGPU tried it in vain
 }
 
 // Open returns the process's device, and starts tracing the first time.
 func Open() (*Device, error) {
-	s, err := readEnvironment()
+	env.Touch()
+	s, err := env.Read()
 	if err != nil {
 		return nil, err
 	}
-	s.strict = false // it may change at any time
+	s.Strict = false // it may change at any time
 	state.Lock()
 	defer state.Unlock()
 	if state.device == nil && state.failures[s] == nil {
 		if state.device, err = start(s); err != nil {
-			state.failures = map[settings]error{s: err}
+			state.failures = map[env.Settings]error{s: err}
 		}
 	}
 	switch d := state.device; {
@@ -69,40 +71,10 @@ func Open() (*Device, error) {
 	}
 }
 
-// OpenToMeasure is Open for a check, for which falling back on counters may be an error.
-func OpenToMeasure() (*Device, error) {
-	d, err := Open()
-	if err == nil && d.Fallback != nil && strict() {
-		return nil, fmt.Errorf("%w exactly: %w, or set GPUMEM_CUPTI=off to accept counters", ErrUnavailable, d.Fallback)
-	}
-	return d, err
-}
-
-// Stop ends a test that cannot go on: it skips or fails, as the error and the environment say.
-func Stop(t testing.TB, err error) {
-	t.Helper()
-	if Fails(err) {
-		t.Fatal(Explain(err))
-	} else {
-		t.Skip(Explain(err))
-	}
-}
-
-// Fails reports whether an error fails a test, rather than skipping it.
-func Fails(err error) bool { return !errors.Is(err, ErrUnavailable) || strict() }
-
-// Explain words an error for a test's log.
-func Explain(err error) string {
-	if errors.Is(err, ErrUnavailable) && strict() {
-		return fmt.Sprintf("gpumem: %v\n  (GPUMEM_DEVICE=gpu makes that a failure.)", err)
-	}
-	return fmt.Sprintf("gpumem: %v", err)
-}
-
 // PreferGPU chooses the simulator if GPUMEM_DEVICE is unset and there is no GPU.
 // It is for gpumem's own tests and examples: a user's test never gets it unasked.
 func PreferGPU() error {
-	if s, err := readEnvironment(); err != nil || s.sim || s.strict || cuda.Supported() != nil {
+	if s, err := env.Read(); err != nil || s.Simulated || s.Strict || cuda.Supported() != nil {
 		return err
 	}
 	if _, err := realDriver(); err == nil {
@@ -114,31 +86,24 @@ func PreferGPU() error {
 	return os.Setenv("GPUMEM_DEVICE", "sim")
 }
 
-func start(s settings) (d *Device, err error) {
-	if s.cupti != "" && s.cupti != off {
-		if _, err := os.Stat(s.cupti); err != nil {
-			return nil, badCUPTI(s.cupti, errors.Unwrap(err))
-		}
+func start(s env.Settings) (d *Device, err error) {
+	if err := cmp.Or(checkCUPTI(s.CUPTI), render.Unavailable(cuda.Supported())); err != nil {
+		return nil, err
 	}
-	if err := cuda.Supported(); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	d = &Device{Ledger: ledger.New(), Simulated: s.sim, settings: s}
-	if s.sim {
+	d = &Device{Ledger: ledger.New(), Simulated: s.Simulated, settings: s}
+	if s.Simulated {
 		if d.Driver, err = simulatedDriver(); err != nil {
 			return nil, err
 		}
 		d.Meter = meter.New(d.Driver, nil)
 	} else {
 		if d.Driver, err = realDriver(); err != nil {
-			return nil, fmt.Errorf("%w: no GPU: %w; run on a machine with an NVIDIA GPU and its driver, or set GPUMEM_DEVICE=sim for the simulated device", ErrUnavailable, err)
+			return nil, render.Unavailable(doubt.If(doubt.NoGPU, err))
 		}
 		d.Meter = meter.New(d.Driver, meter.NVML("libnvidia-ml.so.1"))
 	}
-	if s.cupti != off {
-		if err := d.startTracing(); err != nil {
-			return nil, err
-		}
+	if err := d.chooseSource(); err != nil {
+		return nil, err
 	}
 	return d, nil
 }
@@ -166,7 +131,7 @@ func simulatedDriver() (*cuda.Driver, error) {
 	}
 	driver, err := cuda.Init(cuda.FromLookup(lookup))
 	if err != nil {
-		return nil, fmt.Errorf("%w: the simulated device does not start: %w", ErrUnavailable, err)
+		return nil, render.Unavailable(doubt.If(doubt.NoSimulator, err))
 	}
 	return driver, nil
 }

@@ -1,36 +1,39 @@
 package heap
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/source"
 )
 
 func TestCompare(t *testing.T) {
 	user, plain, old := &ledger.Kernel{Name: "user", Heap: ledger.UsesHeap}, &ledger.Kernel{Name: "plain"}, &ledger.Kernel{Name: "old", Heap: ledger.UnknownHeap}
-	own := func(kernels ...*ledger.Kernel) *ledger.Launches {
-		return &ledger.Launches{Count: len(kernels), Distinct: kernels}
+	own := func(kernels ...*ledger.Kernel) *source.Launches {
+		return &source.Launches{Count: len(kernels), Distinct: kernels}
 	}
 	room := func(bytes int64) Reading { return Reading{Size: 1000, Room: bytes} }
 	for _, c := range []struct {
 		before, after Reading
-		launches      *ledger.Launches
+		launches      *source.Launches
 		says          string
 	}{
 		{room(900), room(900), own(user), "leaked 0 by [] <nil>"},
 		{room(900), room(836), own(plain, user, old), "leaked 64 by [user old] <nil>"},
 		{room(900), room(836), own(plain), "leaked 64 by [plain] <nil>"},
-		{room(900), room(900), &ledger.Launches{Foreign: true}, "leaked 0 by [] <nil>"},
-		{room(900), room(836), &ledger.Launches{Foreign: true}, "another test"},
-		{room(900), room(900), &ledger.Launches{Count: 1, Foreign: true, ForeignHeap: ledger.UnknownHeap}, "another test"},
+		{room(900), room(900), &source.Launches{Foreign: true}, "leaked 0 by [] <nil>"},
+		{room(900), room(836), &source.Launches{Foreign: true}, "another test"},
+		{room(900), room(900), &source.Launches{Count: 1, Foreign: true, ForeignHeap: ledger.UnknownHeap}, "another test"},
 		{room(0), room(0), own(user), "full before the block"},
 		{room(836), room(900), own(user), "more room than before"},
 		{room(900), Reading{Size: 2000, Room: 900}, own(user), "size changed"},
 	} {
 		change, err := Compare(c.before, c.after, c.launches)
-		if got := fmt.Sprintf("leaked %d by %v %v", change.Leaked, change.Suspects, err); !strings.Contains(got, c.says) {
+		if got := fmt.Sprintf("leaked %d by %v %v", change.Leaked, change.Suspects, cmp.Or(render.Doubt(err), "<nil>")); !strings.Contains(got, c.says) {
 			t.Errorf("got %q, want %q", got, c.says)
 		}
 	}

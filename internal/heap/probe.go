@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 )
 
 //go:embed probe.ptx
@@ -62,12 +63,18 @@ func Load(driver *cuda.Driver, ctx cuda.Context) (*Probe, error) {
 func (p *Probe) Close() error { return p.driver.Call(p.ctx, "cuModuleUnload", p.module) }
 
 // Read waits for the context and measures its heap. Nothing else may launch meanwhile.
-func (p *Probe) Read() (r Reading, err error) {
+func (p *Probe) Read() (Reading, *doubt.Doubt) {
 	size, err := p.driver.Get(p.ctx, "cuCtxGetLimit", cuda.Out, cuda.LimitHeap)
-	if r.Size = int64(size); err == nil && r.Size > MaxSize {
-		return r, fmt.Errorf("the heap is larger than the %d GiB that the probe takes on; test with a smaller one", MaxSize>>30)
+	if err == nil && size > MaxSize {
+		return Reading{}, &doubt.Doubt{Cause: doubt.HeapTooLarge, Bound: MaxSize >> 30}
 	}
-	if err = cmp.Or(err, p.driver.Call(p.ctx, "cuCtxSynchronize")); err != nil {
+	r, probeErr := p.read(int64(size))
+	return r, doubt.If(doubt.Failed, cmp.Or(err, probeErr))
+}
+
+func (p *Probe) read(size int64) (r Reading, err error) {
+	r.Size = size
+	if err = p.driver.Call(p.ctx, "cuCtxSynchronize"); err != nil {
 		return r, err
 	}
 	const stateBytes = 8 * (1 + threads)

@@ -1,6 +1,10 @@
 package ledger
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/doubt"
+)
 
 // Direction is where a copy goes.
 type Direction uint8
@@ -30,11 +34,8 @@ const (
 	UsesHeap
 )
 
-// MaxLogged is the length past which a watching scope's log of launches stops growing.
-const MaxLogged = 1024
-
-// charge calls count for each scope that a call counts for, and doubt for each that it may count for.
-func (l *Ledger) charge(c *Call, count, doubt func(*Scope)) ownership {
+// charge calls count for each scope that a call counts for, and doubted for each that it may count for.
+func (l *Ledger) charge(c *Call, count, doubted func(*Scope)) ownership {
 	o, warm := l.owner(c), false
 	for s := range o.scope.outward {
 		s.uses(c.Context)
@@ -42,9 +43,9 @@ func (l *Ledger) charge(c *Call, count, doubt func(*Scope)) ownership {
 			count(s)
 		}
 	}
-	if o.claim == Nobodys {
-		for s := range o.crowd.charged {
-			doubt(s)
+	if o.claim == Doubted {
+		for s := range o.overlap.charged {
+			doubted(s)
 		}
 	}
 	return o
@@ -64,14 +65,14 @@ func (l *Ledger) Copy(c *Call, direction Direction, bytes int64) {
 		if direction != OnDevice {
 			s.site(c.Site).Copied.add(bytes)
 		}
-	}, func(s *Scope) { s.maybeRun.Copied += crossing })
+	}, func(s *Scope) { s.doubtedRun.Copied += crossing })
 }
 
 // Launch records a kernel's launch, on its own or as part of a graph.
-func (l *Ledger) Launch(c *Call, kernel *Kernel, dynamicShared int64, inGraph bool) {
+func (l *Ledger) Launch(c *Call, kernel *Kernel, dynamicShared int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	o := l.charge(c, func(s *Scope) {
+	l.charge(c, func(s *Scope) {
 		row := s.kernels.get(kernel)
 		row.Launches++
 		row.Context = c.Context
@@ -81,68 +82,22 @@ func (l *Ledger) Launch(c *Call, kernel *Kernel, dynamicShared int64, inGraph bo
 		}
 		s.streams.get(c.Stream).Launches++
 	}, func(*Scope) {})
-	for _, s := range l.watching {
-		if s.watched == nil {
-			s.watched = map[uintptr]*Launches{}
-		}
-		log := s.watched[c.Context]
-		if log == nil {
-			log = &Launches{}
-			s.watched[c.Context] = log
-		}
-		log.Unowned = log.Unowned || o.claim == Nobodys
-		log.record(kernel, o.claim != Nobodys && o.scope.within(s), inGraph)
-	}
 }
 
-// Launches is what ran in one context while a scope watched.
-type Launches struct {
-	Count       int       // of the scope's own
-	Order       []*Kernel // the first MaxLogged of them
-	Distinct    []*Kernel
-	InGraph     bool    // some were part of a graph
-	Foreign     bool    // others launched too
-	Unowned     bool    // and some of those may have been the scope's
-	ForeignHeap HeapUse // the most that the others' could do to the heap
-}
-
-func (l *Launches) record(kernel *Kernel, own, inGraph bool) {
-	if !own {
-		l.Foreign, l.ForeignHeap = true, max(l.ForeignHeap, kernel.Heap)
-		return
-	}
-	l.InGraph = l.InGraph || inGraph
-	if l.Count++; l.Count <= MaxLogged {
-		l.Order = append(l.Order, kernel)
-	}
-	if !slices.Contains(l.Distinct, kernel) {
-		l.Distinct = append(l.Distinct, kernel)
-	}
-}
-
-// TakeLaunches returns a watching scope's logs by context, and starts them afresh.
-func (l *Ledger) TakeLaunches(s *Scope) map[uintptr]*Launches {
+// Doubt records a call whose effect is not known: only its copies, or anything at all.
+func (l *Ledger) Doubt(c *Call, onlyCopies bool, why *doubt.Doubt) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	logs := s.watched
-	s.watched = nil
-	return logs
-}
-
-// Blind records a call whose effect is not known: only its copies, or anything at all.
-func (l *Ledger) Blind(c *Call, onlyCopies bool, why string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	blind := func(s *Scope) {
+	record := func(s *Scope) {
 		if onlyCopies {
-			s.result.BlindCopies = why
+			s.usage.CopyDoubt = why
 		} else {
-			s.result.Blind = why
+			s.usage.Doubt = why
 		}
 	}
-	o := l.charge(c, blind, blind)
+	o := l.charge(c, record, record)
 	if o.scope != nil && !onlyCopies {
-		blind(o.scope) // even if it is warming up, or counts only named streams
+		record(o.scope) // even if it is warming up, or counts only named streams
 	}
 }
 
@@ -150,7 +105,7 @@ func (l *Ledger) Blind(c *Call, onlyCopies bool, why string) {
 func (l *Ledger) LoadedCode(c *Call, bytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.charge(c, func(s *Scope) { s.result.LoadedCode.add(bytes) }, func(*Scope) {})
+	l.charge(c, func(s *Scope) { s.usage.LoadedCode.add(bytes) }, func(*Scope) {})
 }
 
 // StartedPrimary records the creation of a device's primary context.
@@ -158,8 +113,8 @@ func (l *Ledger) StartedPrimary(c *Call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.charge(c, func(s *Scope) {
-		if !slices.Contains(s.result.Primaries, c.Device) {
-			s.result.Primaries = append(s.result.Primaries, c.Device)
+		if !slices.Contains(s.usage.Primaries, c.Device) {
+			s.usage.Primaries = append(s.usage.Primaries, c.Device)
 		}
 	}, func(*Scope) {})
 }

@@ -10,9 +10,9 @@ type entry struct {
 	site                *stack.Site
 	failed              *FailedFree
 
-	origin     *Scope // it counts for this scope and those around it
-	crowd      *crowd // who else it may belong to
-	list       *list  // of the scope or crowd that has yet to judge it
+	origin     *Scope   // it counts for this scope and those around it
+	overlap    *overlap // who else it may belong to
+	list       *list    // of the scope or overlap that has yet to judge it
 	prev, next *entry
 
 	offset int64 // how much of it replaces a warm-up entry
@@ -34,7 +34,7 @@ func (e *entry) keptFor(s *Scope) bool { return s.depth <= e.warm || e.offset ==
 // list is newest first.
 type list struct {
 	head  *entry
-	scope *Scope // nil for a crowd's
+	scope *Scope // nil for an overlap's
 }
 
 func (l *list) add(e *entry) {

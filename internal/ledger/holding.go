@@ -23,14 +23,14 @@ type Holding struct {
 }
 
 type groupKey struct {
-	site   *stack.Site
-	failed *FailedFree
-	crowd  *crowd
-	origin *Scope
-	device int16
-	kind   Kind
-	claim  Claim
-	torn   bool
+	site    *stack.Site
+	failed  *FailedFree
+	overlap *overlap
+	origin  *Scope
+	device  int16
+	kind    Kind
+	claim   Claim
+	torn    bool
 }
 
 type group struct {
@@ -41,8 +41,8 @@ type group struct {
 type grouper map[groupKey]*group
 
 func (l *Ledger) groupOf(e *entry) groupKey {
-	key := groupKey{site: e.site, failed: e.failed, crowd: e.crowd, device: e.device, kind: e.kind, claim: e.claim, torn: e.torn}
-	if e.crowd != nil {
+	key := groupKey{site: e.site, failed: e.failed, overlap: e.overlap, device: e.device, kind: e.kind, claim: e.claim, torn: e.torn}
+	if e.overlap != nil {
 		key.origin = e.origin
 	}
 	// A free of an address inside the entry, or by the wrong function, matched nothing at the time.
@@ -61,8 +61,8 @@ func (g grouper) add(key groupKey, e *entry, bytes int64) {
 			Kind: key.kind, Site: key.site, Device: int(key.device), Each: bytes,
 			TornDown: key.torn, Claim: key.claim, FailedFree: key.failed,
 		}}
-		if key.crowd != nil {
-			h.Rivals = key.crowd.rivals(e)
+		if key.overlap != nil {
+			h.Rivals = key.overlap.rivals(e)
 		}
 		g[key] = h
 	}

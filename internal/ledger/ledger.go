@@ -87,7 +87,7 @@ func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 	e := l.spares.take()
 	*e = entry{
 		id: id, context: c.Context, stream: c.Stream, size: size, born: c.Tick, site: c.Site,
-		origin: o.scope, crowd: o.crowd, claim: o.claim, device: int16(c.Device), warm: -1, kind: kind,
+		origin: o.scope, overlap: o.overlap, claim: o.claim, device: int16(c.Device), warm: -1, kind: kind,
 	}
 	l.live[space][id] = e
 	l.tally(e, size)
@@ -101,10 +101,10 @@ func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 			s.alloc(e)
 		}
 	}
-	if o.claim == Nobodys {
-		o.crowd.entries.add(e)
-		for s := range o.crowd.charged {
-			s.allocMaybe(e)
+	if o.claim == Doubted {
+		o.overlap.entries.add(e)
+		for s := range o.overlap.charged {
+			s.allocDoubted(e)
 		}
 	} else if o.scope != nil {
 		o.scope.hold(e)
@@ -185,9 +185,9 @@ func (l *Ledger) depart(e *entry) {
 			s.release(e)
 		}
 	}
-	if e.claim == Nobodys {
-		for s := range e.crowd.charged {
-			s.maybeLive -= e.size
+	if e.claim == Doubted {
+		for s := range e.overlap.charged {
+			s.doubtedLive -= e.size
 		}
 	}
 }
@@ -206,9 +206,9 @@ func (l *Ledger) settle(e *entry, root stack.Root) {
 func (l *Ledger) credit(e *entry, finalized bool) {
 	holder := e.list.scope
 	if holder == nil {
-		for s := range e.crowd.charged {
+		for s := range e.overlap.charged {
 			s.settled++
-			s.result.MaybeFinalized = s.result.MaybeFinalized || finalized || s.collecting
+			s.usage.DoubtedFinalized = s.usage.DoubtedFinalized || finalized || s.collecting
 		}
 		return
 	}

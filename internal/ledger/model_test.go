@@ -82,8 +82,8 @@ func (m *model) owners(goroutine int) (counted, judges []*block) {
 	if len(busy) > 1 || len(judges) == 0 {
 		return nil, judges
 	}
-	heir := judges[len(judges)-1]
-	return slices.Clone(busy[0][:slices.Index(busy[0], heir)+1]), []*block{heir}
+	strayOwner := judges[len(judges)-1]
+	return slices.Clone(busy[0][:slices.Index(busy[0], strayOwner)+1]), []*block{strayOwner}
 }
 
 func (m *model) alloc(t *rapid.T) {
@@ -171,19 +171,19 @@ func (m *model) close(t *rapid.T) {
 	m.tests[goroutine] = outer
 
 	type figures struct {
-		total, worst, survivors, doubtful Amount
-		peak, pinned                      int64
+		total, worst, survivors, doubted Amount
+		peak, pinned                     int64
 	}
 	want := figures{
 		survivors: m.sum(func(r *record) bool { return slices.Equal(r.judges, []*block{b}) }),
-		doubtful:  m.sum(func(r *record) bool { return len(r.judges) > 1 && slices.Contains(r.judges, b) }),
+		doubted:   m.sum(func(r *record) bool { return len(r.judges) > 1 && slices.Contains(r.judges, b) }),
 		peak:      b.peak, pinned: b.pinned,
 	}
 	for _, run := range b.runs {
 		want.total, want.worst = want.total.Plus(run), Amount{max(want.worst.Count, run.Count), max(want.worst.Bytes, run.Bytes)}
 	}
 	r := m.ledger.Close(b.scope, judged)
-	if got := (figures{r.Total.Allocated, r.Worst.Allocated, total(r.Survivors), total(r.Doubtful), r.Peak, r.Pinned}); got != want {
+	if got := (figures{r.Total.Allocated, r.Worst.Allocated, total(r.Survivors), total(r.Doubted), r.Peak, r.Pinned}); got != want {
 		t.Fatalf("the ledger has %+v, the model %+v", got, want)
 	}
 	var atPeak int64

@@ -15,38 +15,38 @@ const (
 	Own        Claim = iota // from the opening goroutine, a subtest or a named stream
 	Descendant              // from a goroutine started beneath the scope, which others may use too
 	Stray                   // from another goroutine or thread, with no other scope in question
-	Nobodys                 // from another goroutine or thread, with several scopes in question
+	Doubted                 // from another goroutine or thread, with several scopes in question
 )
 
 type ownership struct {
-	scope *Scope // charged, with those around it; may be nil
-	crowd *crowd
-	claim Claim
+	scope   *Scope // charged, with those around it; may be nil
+	overlap *overlap
+	claim   Claim
 }
 
-// crowd is the scopes that were open together at some time.
-type crowd struct {
+// overlap is the scopes that were open together at some time.
+type overlap struct {
 	members    []*Scope
 	single     bool   // they nest in one line
-	heir       *Scope // if so, who takes strays
+	strayOwner *Scope // if so, who takes strays
 	candidates []*Scope
 	counted    []*Scope // the candidates that were not warming up
 	warming    bool     // one was, so a survivor may be its cache
 
-	entries list // nobody's
+	entries list // the doubted ones
 	waiting int  // candidates that have entries to answer for and are still open
 }
 
-// knownCrowds are made when an event first needs them, and hold until the open scopes change.
-type knownCrowds struct {
-	everyone *crowd
-	namers   map[uintptr]*crowd // by stream
+// knownOverlaps are made when an event first needs them, and hold until the open scopes change.
+type knownOverlaps struct {
+	everyone *overlap
+	namers   map[uintptr]*overlap // by stream
 }
 
 func (s *Scope) takesStrays() bool { return !s.config.OwnGoroutines && len(s.config.Streams) == 0 }
 
-func newCrowd(members []*Scope, candidate func(*Scope) bool) *crowd {
-	c := &crowd{members: slices.Clone(members)}
+func newOverlap(members []*Scope, candidate func(*Scope) bool) *overlap {
+	c := &overlap{members: slices.Clone(members)}
 	innermost := slices.MaxFunc(members, func(a, b *Scope) int { return int(a.depth - b.depth) })
 	c.single = !slices.ContainsFunc(members, func(s *Scope) bool { return !innermost.within(s) })
 	for _, s := range members {
@@ -54,8 +54,8 @@ func newCrowd(members []*Scope, candidate func(*Scope) bool) *crowd {
 			continue
 		}
 		c.candidates = append(c.candidates, s)
-		if c.heir == nil || s.depth > c.heir.depth {
-			c.heir = s
+		if c.strayOwner == nil || s.depth > c.strayOwner.depth {
+			c.strayOwner = s
 		}
 		if s.warming {
 			c.warming = true
@@ -66,18 +66,18 @@ func newCrowd(members []*Scope, candidate func(*Scope) bool) *crowd {
 	return c
 }
 
-// charged yields the open scopes whose limits a nobody's event could break.
-func (c *crowd) charged(yield func(*Scope) bool) {
+// charged yields the open scopes whose limits a doubted event could break.
+func (c *overlap) charged(yield func(*Scope) bool) {
 	for _, s := range c.counted {
-		if s.books != nil && !yield(s) {
+		if s.state != nil && !yield(s) {
 			return
 		}
 	}
 }
 
 // rivals returns the names of the scopes that the entry may belong to, other than its own.
-func (c *crowd) rivals(e *entry) (names []string) {
-	if e.claim == Nobodys {
+func (c *overlap) rivals(e *entry) (names []string) {
+	if e.claim == Doubted {
 		for _, s := range c.candidates {
 			names = append(names, s.name)
 		}
@@ -92,19 +92,19 @@ func (c *crowd) rivals(e *entry) (names []string) {
 	return slices.Compact(names)
 }
 
-func (l *Ledger) everyone() *crowd {
+func (l *Ledger) everyone() *overlap {
 	if l.known.everyone == nil {
-		l.known.everyone = newCrowd(l.open, (*Scope).takesStrays)
+		l.known.everyone = newOverlap(l.open, (*Scope).takesStrays)
 	}
 	return l.known.everyone
 }
 
-func (l *Ledger) namersOf(stream uintptr) *crowd {
+func (l *Ledger) namersOf(stream uintptr) *overlap {
 	if l.known.namers == nil {
-		l.known.namers = map[uintptr]*crowd{}
+		l.known.namers = map[uintptr]*overlap{}
 	}
 	if l.known.namers[stream] == nil {
-		l.known.namers[stream] = newCrowd(l.byStream[stream], func(*Scope) bool { return true })
+		l.known.namers[stream] = newOverlap(l.byStream[stream], func(*Scope) bool { return true })
 	}
 	return l.known.namers[stream]
 }
@@ -163,29 +163,29 @@ func (l *Ledger) owner(c *Call) ownership {
 	return l.among(l.everyone(), Stray)
 }
 
-func (l *Ledger) among(c *crowd, claim Claim) ownership {
+func (l *Ledger) among(c *overlap, claim Claim) ownership {
 	switch {
-	case c.heir == nil:
+	case c.strayOwner == nil:
 		return ownership{scope: l.main}
 	case c.single:
-		return ownership{scope: c.heir, claim: claim}
+		return ownership{scope: c.strayOwner, claim: claim}
 	}
 	if c.waiting == 0 {
 		c.waiting = len(c.candidates)
 		for _, s := range c.candidates {
-			s.crowds = append(s.crowds, c)
+			s.overlaps = append(s.overlaps, c)
 		}
 	}
-	return ownership{l.main, c, Nobodys}
+	return ownership{l.main, c, Doubted}
 }
 
 // Claims reports whether a call would be charged to s, or could be.
-func (l *Ledger) Claims(s *Scope, c *Call) (surely, maybe bool) {
+func (l *Ledger) Claims(s *Scope, c *Call) (surely, doubted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o := l.owner(c)
-	if o.claim == Nobodys {
-		return false, slices.Contains(o.crowd.counted, s)
+	if o.claim == Doubted {
+		return false, slices.Contains(o.overlap.counted, s)
 	}
 	for inner := range o.scope.outward {
 		if inner.warming {
@@ -196,4 +196,12 @@ func (l *Ledger) Claims(s *Scope, c *Call) (surely, maybe bool) {
 		}
 	}
 	return false, false
+}
+
+// Owns reports whether a call is the work of s, whether or not it counts for budgets, or could be anybody's.
+func (l *Ledger) Owns(s *Scope, c *Call) (surely, doubted bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o := l.owner(c)
+	return o.claim != Doubted && o.scope.within(s), o.claim == Doubted
 }

@@ -11,7 +11,6 @@ type Config struct {
 	Main          bool // it encloses all others, and gets what is none of theirs
 	OwnGoroutines bool
 	Streams       []uintptr
-	Watch         bool // log launches, and note those of others
 }
 
 // Scope is a block whose allocations are charged to it. Only the ledger touches its fields.
@@ -20,19 +19,18 @@ type Scope struct {
 	depth  int16
 	label  string
 	name   string
-	*books // nil once closed: entries can outlive a scope by far
+	*state // nil once closed: entries can outlive a scope by far
 }
 
 // scopes is the ledger's index of open scopes.
 type scopes struct {
 	main        *Scope
 	open        []*Scope // without main
-	watching    []*Scope
 	byLabel     map[string]*Scope
 	byGoroutine map[uint64][]*Scope // innermost last
 	byStream    map[uintptr][]*Scope
 	opened      uint64
-	known       knownCrowds
+	known       knownOverlaps
 }
 
 // Label is what the opening goroutine, and so those that it starts, must carry.
@@ -42,7 +40,7 @@ func (s *Scope) Label() string { return s.label }
 // outward yields the open scopes from s to the outermost. s may be nil.
 func (s *Scope) outward(yield func(*Scope) bool) {
 	for ; s != nil; s = s.parent {
-		if s.books != nil && !yield(s) {
+		if s.state != nil && !yield(s) {
 			return
 		}
 	}
@@ -50,7 +48,7 @@ func (s *Scope) outward(yield func(*Scope) bool) {
 
 // nearest returns the first scope of outward, or nil.
 func (s *Scope) nearest() *Scope {
-	for s != nil && s.books == nil {
+	for s != nil && s.state == nil {
 		s = s.parent
 	}
 	return s
@@ -68,7 +66,7 @@ func (l *Ledger) Open(who Who, config Config) *Scope {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.active.Add(1)
-	s := &Scope{name: config.Name, books: &books{config: config, goroutine: who.Goroutine}}
+	s := &Scope{name: config.Name, state: &state{config: config, goroutine: who.Goroutine}}
 	s.entries.scope = s
 	if config.Main && l.main == nil {
 		l.main = s
@@ -89,7 +87,7 @@ func (l *Ledger) Open(who Who, config Config) *Scope {
 			others--
 		}
 	}
-	s.result.Overlapped = others > 0
+	s.usage.Overlapped = others > 0
 	s.related = l.opened
 
 	s.slot = len(l.open)
@@ -99,10 +97,7 @@ func (l *Ledger) Open(who Who, config Config) *Scope {
 	for _, stream := range config.Streams {
 		l.byStream[stream] = append(l.byStream[stream], s)
 	}
-	if config.Watch {
-		l.watching = append(l.watching, s)
-	}
-	l.known = knownCrowds{}
+	l.known = knownOverlaps{}
 	return s
 }
 
@@ -112,7 +107,7 @@ func (l *Ledger) unregister(s *Scope) {
 		l.main = nil
 		return
 	}
-	s.result.Overlapped = s.result.Overlapped || s.related != l.opened
+	s.usage.Overlapped = s.usage.Overlapped || s.related != l.opened
 	for outer := range s.parent.outward {
 		outer.inner--
 	}
@@ -124,8 +119,7 @@ func (l *Ledger) unregister(s *Scope) {
 	for _, stream := range s.config.Streams {
 		remove(l.byStream, stream, s)
 	}
-	l.watching = slices.DeleteFunc(l.watching, func(w *Scope) bool { return w == s })
-	l.known = knownCrowds{}
+	l.known = knownOverlaps{}
 }
 
 func remove[K comparable](index map[K][]*Scope, key K, s *Scope) {
@@ -139,7 +133,7 @@ func (l *Ledger) WarmUp(s *Scope, on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s.warming, s.collecting = on, false
-	l.known = knownCrowds{}
+	l.known = knownOverlaps{}
 }
 
 // NextRun starts a measured run.
@@ -147,8 +141,8 @@ func (l *Ledger) NextRun(s *Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s.endRun()
-	s.result.Runs++
-	s.timeline.markRun(s.result.Runs)
+	s.usage.Runs++
+	s.timeline.markRun(s.usage.Runs)
 }
 
 // Collecting says that frees of the scope's entries are from now on the doing of a
@@ -178,7 +172,7 @@ func (l *Ledger) Left(s *Scope) (left bool, progress uint64) {
 			return true, s.settled
 		}
 	}
-	return slices.ContainsFunc(s.crowds, func(c *crowd) bool { return c.entries.head != nil }), s.settled
+	return slices.ContainsFunc(s.overlaps, func(c *overlap) bool { return c.entries.head != nil }), s.settled
 }
 
 // entriesOf yields what s and the open scopes inside it have yet to judge.
@@ -207,35 +201,29 @@ func (l *Ledger) Contexts(s *Scope) []uintptr {
 	return slices.Clone(s.contexts)
 }
 
-// Excuse tells the scopes around s of growth that counters will show them and that is dealt with.
-func (l *Ledger) Excuse(s *Scope, bytes int64) {
+// Around returns the open scopes around s that are not warming up.
+func (l *Ledger) Around(s *Scope) (around []*Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for outer := range s.parent.outward {
 		if !outer.warming {
-			outer.excused += bytes
+			around = append(around, outer)
 		}
 	}
-}
-
-// Excused returns the sum that scopes inside s have excused.
-func (l *Ledger) Excused(s *Scope) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return s.excused
+	return around
 }
 
 // Close ends a scope. If its survivors are judged nobody judges them again;
 // otherwise they pass to the scope around it.
-func (l *Ledger) Close(s *Scope, judged bool) *Result {
+func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.mu.Lock()
 	l.unregister(s)
-	survivors, kept, doubtful := grouper{}, grouper{}, grouper{}
-	for _, c := range s.crowds {
+	survivors, kept, doubted := grouper{}, grouper{}, grouper{}
+	for _, c := range s.overlaps {
 		c.waiting--
 		for e := range c.entries.all {
 			if c.waiting > 0 || c.warming {
-				doubtful.add(l.groupOf(e), e, e.size)
+				doubted.add(l.groupOf(e), e, e.size)
 			}
 			if c.waiting == 0 {
 				e.unlist()
@@ -262,17 +250,17 @@ func (l *Ledger) Close(s *Scope, judged bool) *Result {
 			outer.hold(e)
 		}
 	}
-	b := s.books
-	s.books = nil
+	b := s.state
+	s.state = nil
 	l.mu.Unlock()
 
 	r := b.finish()
-	r.Survivors, r.Kept, r.Doubtful = survivors.holdings(), kept.holdings(), doubtful.holdings()
+	r.Survivors, r.Kept, r.Doubted = survivors.holdings(), kept.holdings(), doubted.holdings()
 	return r
 }
 
 func (s *Scope) hold(e *entry) {
-	e.run = int32(s.result.Runs)
+	e.run = int32(s.usage.Runs)
 	s.entries.add(e)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/cudatest"
 	"github.com/gpumem/gpumem/internal/meter"
+	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/simcuda"
 )
 
@@ -77,7 +78,7 @@ func TestLeakIsMeasuredOrDoubtedButNeverMissed(t *testing.T) {
 
 			growth, why := meter.Growth(before, after)
 			if c.doubt != "" {
-				cudatest.Contains(t, fmt.Sprint(why), c.doubt)
+				cudatest.Contains(t, render.Doubt(why), c.doubt)
 			} else if why != nil || growth[0] != 0 || growth[1] != leak || after[1].Source != c.source {
 				t.Errorf("got %v and %v from %q", growth, why, after[1].Source)
 			}

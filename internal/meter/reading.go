@@ -2,10 +2,9 @@ package meter
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 )
 
 // The counters that can stand for this process's memory.
@@ -20,8 +19,8 @@ type Reading struct {
 	Source  string
 	Held    int64 // less the kernel stack and what pools and graphs hold idle
 	Idle    int64
-	Graphs  int64 // the part of Held that is graph memory, live or just not trimmed
-	Unsure  error // why no counter can be trusted
+	Graphs  int64        // the part of Held that is graph memory, live or just not trimmed
+	Doubt   *doubt.Doubt // why no counter can be trusted
 }
 
 // Read reads the best counter for a device. Its error is the context's, such as a kernel's fault.
@@ -32,17 +31,17 @@ func (m *Meter) Read(ctx cuda.Context, device int) (Reading, error) {
 	proven := m.prove(ctx, device)
 	used, _, err := m.Memory(ctx, device)
 	if err != nil {
-		return Reading{Unsure: err}, err
+		return Reading{Doubt: doubt.If(doubt.Failed, err)}, err
 	}
-	figure, alone, unsure := m.share(device)
+	figure, alone, unlisted := m.share(device)
 	switch {
-	case unsure != nil:
-		return Reading{Unsure: fmt.Errorf("free memory may be another process's doing, and %w", unsure)}, nil
+	case unlisted != nil:
+		return Reading{Doubt: doubt.If(doubt.NotListed, unlisted)}, nil
 	case proven && figure > 0:
 	case alone:
 		r.Source, figure = FreeMemory, used
 	default:
-		return Reading{Unsure: errors.New("other processes use the device, and NVML has no working figure for this one")}, nil
+		return Reading{Doubt: doubt.Of(doubt.SharedDevice)}, nil
 	}
 	pools := m.Pools(ctx, device, nil)
 	stack, _ := m.driver.Get(ctx, "cuCtxGetLimit", cuda.Out, cuda.LimitStack)
@@ -76,24 +75,24 @@ func (m *Meter) prove(ctx cuda.Context, device int) bool {
 type Readings map[int]Reading
 
 // Growth returns by how much each device's memory grew, or why that cannot be told.
-func Growth(before, after Readings) (map[int]int64, error) {
+func Growth(before, after Readings) (map[int]int64, *doubt.Doubt) {
 	growth := map[int]int64{}
 	for device := range before {
 		if _, ok := after[device]; !ok {
-			return nil, fmt.Errorf("device %d's context is gone, which would hide a leak", device)
+			return nil, &doubt.Doubt{Cause: doubt.ContextGone, Device: device}
 		}
 	}
 	for device, now := range after {
 		then, ok := before[device]
 		switch grown := now.Held - then.Held; {
 		case !ok:
-			return nil, fmt.Errorf("device %d got its context inside the block, and that cannot be told from a leak; open it first, or use Warmup(1)", device)
-		case cmp.Or(then.Unsure, now.Unsure) != nil:
-			return nil, cmp.Or(then.Unsure, now.Unsure)
+			return nil, &doubt.Doubt{Cause: doubt.ContextNew, Device: device}
+		case cmp.Or(then.Doubt, now.Doubt) != nil:
+			return nil, cmp.Or(then.Doubt, now.Doubt)
 		case then.Source != now.Source || then.Context != now.Context:
-			return nil, fmt.Errorf("device %d's context or counter changed in mid-block", device)
+			return nil, &doubt.Doubt{Cause: doubt.ContextChanged, Device: device}
 		case grown > 0 && grown <= now.Graphs-then.Graphs:
-			return nil, fmt.Errorf("device %d's graph memory grew, and counters do not say whether it is still in use", device)
+			return nil, &doubt.Doubt{Cause: doubt.GraphGrew, Device: device}
 		default:
 			growth[device] = grown
 		}

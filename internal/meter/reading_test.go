@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/gpumem/gpumem/internal/render"
 )
 
 func TestGrowthDoubtsWhatCouldHideALeak(t *testing.T) {
@@ -14,9 +16,10 @@ func TestGrowthDoubtsWhatCouldHideALeak(t *testing.T) {
 		"context or counter changed":   {usual, {0: {Context: 2, Held: 10}}},
 		"counter changed in mid-block": {usual, {0: {Context: 1, Held: 10, Source: FreeMemory}}},
 		"graph memory grew":            {usual, {0: {Context: 1, Held: 15, Graphs: 5}}},
-		"map[0:6] <nil>":               {usual, {0: {Context: 1, Held: 16, Graphs: 5}}},
+		"map[0:6]":                     {usual, {0: {Context: 1, Held: 16, Graphs: 5}}},
 	} {
-		if got := fmt.Sprint(Growth(pair[0], pair[1])); !strings.Contains(got, says) {
+		growth, why := Growth(pair[0], pair[1])
+		if got := fmt.Sprint(growth, render.Doubt(why)); !strings.Contains(got, says) {
 			t.Errorf("got %s, want %q", got, says)
 		}
 	}

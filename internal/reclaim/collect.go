@@ -1,11 +1,11 @@
 package reclaim
 
 import (
-	"fmt"
 	"runtime"
-	"runtime/metrics"
 	"sync/atomic"
 	"time"
+
+	"github.com/gpumem/gpumem/internal/doubt"
 )
 
 const (
@@ -23,14 +23,14 @@ const (
 var stuck atomic.Uint64
 
 // Collect collects garbage and waits for finalizers and cleanups until nothing is left or
-// none are queued. Its warning says why some may still be pending.
-func Collect(left func() (bool, uint64)) (warning string) {
+// none are queued. Its doubt says why some may still be pending.
+func Collect(left func() (bool, uint64)) (pending *doubt.Doubt) {
 	queued, firstDone := finalizers()
 	start, quiet := time.Now(), 0
 	// It takes two quiet rounds to be sure: a sync.Pool lets go of its objects at the second.
 	for round := 0; quiet < 2; round++ {
 		if round == maxRounds || time.Since(start) > maxTime {
-			warning = fmt.Sprintf("finalizers or cleanups were still being queued after %d collections", round)
+			pending = &doubt.Doubt{Cause: doubt.FinalizersEndless, Count: int64(round)}
 			break
 		}
 		runtime.GC()
@@ -39,10 +39,10 @@ func Collect(left func() (bool, uint64)) (warning string) {
 			queued, quiet = now, 0
 		}
 		if !drain(queued, left) {
-			return fmt.Sprintf("a finalizer or cleanup has been blocked for over %v, and those behind it cannot free anything; unblock it", patience)
+			return &doubt.Doubt{Cause: doubt.FinalizerBlocked, Bound: int64(patience / time.Second)}
 		}
 		if remains, _ := left(); !remains {
-			return ""
+			return nil
 		}
 	}
 	if _, done := finalizers(); done != firstDone {
@@ -51,7 +51,7 @@ func Collect(left func() (bool, uint64)) (warning string) {
 			return !remains || othersIdle(), progress
 		})
 	}
-	return warning
+	return pending
 }
 
 func drain(queued uint64, left func() (bool, uint64)) bool {
@@ -84,29 +84,4 @@ func await(limit time.Duration, poll func() (done bool, progress uint64)) bool {
 		}
 		time.Sleep(pause)
 	}
-}
-
-func finalizers() (queued, done uint64) {
-	v := read("/gc/finalizers/queued:finalizers", "/gc/cleanups/queued:cleanups",
-		"/gc/finalizers/executed:finalizers", "/gc/cleanups/executed:cleanups")
-	return v[0] + v[1], v[2] + v[3]
-}
-
-func othersIdle() bool {
-	v := read("/sched/goroutines/running:goroutines", "/sched/goroutines/runnable:goroutines", "/sched/goroutines/not-in-go:goroutines")
-	return v[0]+v[1]+v[2] <= 1
-}
-
-func read(names ...string) []uint64 {
-	samples, values := make([]metrics.Sample, len(names)), make([]uint64, len(names))
-	for i, name := range names {
-		samples[i].Name = name
-	}
-	metrics.Read(samples)
-	for i, s := range samples {
-		if s.Value.Kind() == metrics.KindUint64 {
-			values[i] = s.Value.Uint64()
-		}
-	}
-	return values
 }

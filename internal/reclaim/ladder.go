@@ -4,15 +4,9 @@ package reclaim
 import (
 	"errors"
 	"fmt"
-)
 
-// The steps of the ladder, by the names that users see.
-const (
-	StepWait       = "waiting for the device"
-	StepHooks      = "ReclaimWith hooks"
-	StepCollect    = "finalizers and cleanups"
-	StepHooksAgain = "ReclaimWith hooks again"
-	StepTrim       = "trimming pools and graph memory"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
 // Ladder is the ways to get memory back, cheapest first.
@@ -27,40 +21,40 @@ type Ladder struct {
 	// Collecting is told when frees start and stop being the doing of our garbage collection.
 	Collecting func(bool)
 	// Done, if set, is called after each step.
-	Done func(step string)
+	Done func(step outcome.Step)
 }
 
-// Climb waits for the device, then takes steps until nothing is left. The warning, if any,
+// Climb waits for the device, then takes steps until nothing is left. The doubt, if any,
 // says why finalizers may still be pending. The error is the device's or a hook's.
-func (l *Ladder) Climb() (warning string, err error) {
+func (l *Ladder) Climb() (pending *doubt.Doubt, err error) {
 	err = l.Wait()
-	if !l.goesOn(StepWait) && !l.Eager {
-		return "", err
+	if !l.goesOn(outcome.Wait) && !l.Eager {
+		return nil, err
 	}
 	hookErr := l.runHooks()
-	if !l.goesOn(StepHooks) {
-		return "", errors.Join(err, hookErr)
+	if !l.goesOn(outcome.Hooks) {
+		return nil, errors.Join(err, hookErr)
 	}
 	l.Collecting(true)
 	defer l.Collecting(false)
-	warning = Collect(l.Left)
-	if !l.goesOn(StepCollect) {
-		return "", errors.Join(err, hookErr)
+	pending = Collect(l.Left)
+	if !l.goesOn(outcome.Collect) {
+		return nil, errors.Join(err, hookErr)
 	}
 	if hookErr == nil {
 		hookErr = l.runHooks()
 	}
-	if l.goesOn(StepHooksAgain) {
+	if l.goesOn(outcome.HooksAgain) {
 		if err == nil {
 			err = l.Wait() // a pool gives nothing back before its frees have run
 		}
 		l.Trim()
-		l.goesOn(StepTrim)
+		l.goesOn(outcome.Trim)
 	}
-	return warning, errors.Join(err, hookErr)
+	return pending, errors.Join(err, hookErr)
 }
 
-func (l *Ladder) goesOn(after string) bool {
+func (l *Ladder) goesOn(after outcome.Step) bool {
 	if l.Done != nil {
 		l.Done(after)
 	}

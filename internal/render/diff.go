@@ -4,15 +4,52 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/gpumem/gpumem/internal/ledger"
 )
 
-// Changes returns what after holds more or less of than before, largest first.
+// Counters is one device in a snapshot.
+type Counters struct {
+	Name                                string
+	Gauged, Process, PoolReserved, Used int64
+}
+
+// Diff says what came and went between two snapshots of the same devices, or "" if the process holds the same.
+func Diff(rowsBefore, rowsAfter []Row, before, after []Counters, simulated bool) string {
+	rows := changed(rowsBefore, rowsAfter)
+	lines, differs := table(rows), len(rows) > 0
+	for i, was := range before {
+		is := after[i]
+		var moves []string
+		move := func(name string, was, is int64) {
+			if was != is {
+				moves = append(moves, fmt.Sprintf("%s %s -> %s", name, Bytes(was), Bytes(is)))
+			}
+		}
+		move("gauged memory", was.Gauged, is.Gauged)
+		move("this process", was.Process, is.Process)
+		move("reserved by pools", was.PoolReserved, is.PoolReserved)
+		move("all processes", was.Used, is.Used)
+		if differs = differs || was.Gauged != is.Gauged; len(moves) > 0 {
+			lines = append(lines, fmt.Sprintf("  device %d (%s): %s", i, is.Name, strings.Join(moves, "; ")))
+		}
+	}
+	if !differs {
+		return ""
+	}
+	return "gpumem: the process holds more (+) or less (-) than before" + simulatedMark(simulated) + "\n" + strings.Join(lines, "\n") +
+		"\n  Free what was added, or call Reclaim before each snapshot if finalizers free it."
+}
+
+// OnDevice is the remark that places a row.
+func OnDevice(ordinal int) string { return fmt.Sprintf("on device %d", ordinal) }
+
+// changed returns what after holds more or less of than before, largest first.
 // Each row's Remarks say where it is, and are part of what identifies it.
-func Changes(before, after []Row) (changes []Row) {
+func changed(before, after []Row) (changes []Row) {
 	samples := map[string]Row{}
 	index := func(rows []Row) map[string]ledger.Amount {
 		amounts := map[string]ledger.Amount{}

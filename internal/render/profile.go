@@ -38,7 +38,7 @@ func Profile(w io.Writer, leaks []ledger.Holding, sites []ledger.SiteUse) error 
 	for _, leak := range leaks {
 		add(leak.Site, ledger.Amount{}, leak.Amount)
 	}
-	for _, share := range Shares(sites, func(use ledger.SiteUse) ledger.Amount { return use.Allocated }) {
+	for _, share := range ledger.Shares(sites, ledger.Allocated) {
 		add(share.Site, share.Amount, ledger.Amount{})
 	}
 	return p.Compact().Write(w)

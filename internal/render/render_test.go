@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -41,7 +42,7 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 		}
 	}
 	var svg bytes.Buffer
-	chart := Chart{Title: hostile + "\x00\xff", Verdict: "gpumem: held too much", Result: l.Close(scope, true), Limit: 1 << 30, LimitName: "MaxPeak"}
+	chart := Chart{Title: hostile + "\x00\xff", Verdict: "gpumem: held too much", Usage: l.Close(scope, true), Limit: 1 << 30, LimitName: "MaxPeak"}
 	if err := chart.SVG(&svg); err != nil || svg.Len() > 200_000 {
 		t.Fatalf("%d B: %v", svg.Len(), err)
 	}
@@ -72,4 +73,12 @@ func FuzzBytesNeverLookAlike(f *testing.F) {
 			t.Errorf("%d and %d both print as %s", n, other, Bytes(n))
 		}
 	})
+}
+
+func TestEveryCauseIsWorded(t *testing.T) {
+	for cause := range doubt.Causes {
+		if text := Doubt(doubt.Of(cause)); text == "" || strings.ContainsAny(text, "{}") {
+			t.Errorf("cause %d reads %q", cause, text)
+		}
+	}
 }

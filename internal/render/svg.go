@@ -8,14 +8,33 @@ import (
 	"strings"
 
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // Chart is a picture of a block's memory.
 type Chart struct {
 	Title, Verdict string
-	Result         *ledger.Result
+	Usage          *ledger.Usage
 	Limit          int64 // -1 for none
 	LimitName      string
+}
+
+// NewChart returns the chart of a verdict that has a finding.
+func NewChart(title string, v *verdict.Verdict) Chart {
+	chart := Chart{title, Headline(v), v.Outcome.Usage, v.Max[outcome.Leaks], "MaxLeak"}
+	if v.Asks(outcome.Peak) {
+		chart.Limit, chart.LimitName = v.Max[outcome.Peak], "MaxPeak"
+	}
+	return chart
+}
+
+// Pictures says where a failure's pictures are, or why there are none.
+func Pictures(stem string, err error) string {
+	if err != nil {
+		return fmt.Sprintf("gpumem: no pictures of this failure: %v", err)
+	}
+	return fmt.Sprintf("gpumem: open the chart in a browser, and the profile with go tool pprof:\n  %s.svg\n  %[1]s.pprof", Line(stem))
 }
 
 const (
@@ -59,8 +78,8 @@ func (c *canvas) line(x1, y1, x2, y2 float64, style string) {
 
 // SVG writes the chart as one self-contained image.
 func (chart Chart) SVG(w io.Writer) error {
-	r := chart.Result
-	shares := Shares(r.Sites, AtPeak)
+	r := chart.Usage
+	shares := ledger.Shares(r.Sites, ledger.AtPeak)
 	height := int(sitesTop + siteHeight*float64(min(len(shares), chartSites+1)+1))
 	highest := max(r.Peak, 4)
 	if chart.Limit <= 4*highest { // a limit far above would flatten the curve
@@ -120,7 +139,7 @@ func (c *canvas) curve(t ledger.Timeline) {
 	}
 }
 
-func (c *canvas) runs(r *ledger.Result) {
+func (c *canvas) runs(r *ledger.Usage) {
 	const room = 80
 	last := -float64(room)
 	for _, mark := range r.Timeline.Marks {
@@ -132,7 +151,7 @@ func (c *canvas) runs(r *ledger.Result) {
 	}
 }
 
-func (c *canvas) sites(shares []Share, peak int64) {
+func (c *canvas) sites(shares []ledger.Share, peak int64) {
 	heading := "Held at the peak"
 	if len(shares) == 0 {
 		heading = "The block allocated no device memory."

@@ -27,8 +27,8 @@ type Row struct {
 	Remarks []string
 }
 
-// Table lays rows out in their order. Past ten it only counts them.
-func Table(rows []Row) []string {
+// table lays rows out in their order. Past ten it only counts them.
+func table(rows []Row) []string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	shown := rows[:min(len(rows), maxRows)]
@@ -57,6 +57,18 @@ func Table(rows []Row) []string {
 		lines = append(lines, "  and "+Count(len(rest), "more call site"))
 	}
 	return lines
+}
+
+func sharesTable(shares []ledger.Share) []string {
+	var rows []Row
+	for _, s := range shares {
+		row := Row{Amount: s.Amount, API: s.Site.API, Frames: s.Site.Frames()}
+		if s.Bytes == 0 {
+			row.Handle = "handle"
+		}
+		rows = append(rows, row)
+	}
+	return table(rows)
 }
 
 func (r Row) lead() string {
@@ -113,8 +125,8 @@ func Place(f stack.Frame) string {
 	return fmt.Sprintf("%s:%d", Line(path.Base(f.File)), f.Line)
 }
 
-// Trail is the inner end of a site's stack on one line.
-func Trail(site *stack.Site) string {
+// trail is the inner end of a site's stack on one line.
+func trail(site *stack.Site) string {
 	places := []string{site.API}
 	for i, f := range site.Frames() {
 		if i < maxFrames {

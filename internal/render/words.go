@@ -1,4 +1,4 @@
-// Package render turns results into text, pprof profiles and SVG. It measures nothing.
+// Package render turns verdicts into text, pprof profiles and SVG. It measures nothing, and no other package words a finding or a doubt.
 package render
 
 import (
@@ -38,6 +38,8 @@ func rounded(n int64) (text string, exact bool) {
 	text = strconv.FormatFloat(float64(n)/float64(unit), 'f', 2, 64)
 	return strings.TrimSuffix(strings.TrimRight(text, "0"), ".") + " " + name, n%unit*4%unit == 0
 }
+
+func number(n int64) string { return strconv.FormatInt(n, 10) }
 
 // Count is a number with its noun.
 func Count(n int, noun string) string {

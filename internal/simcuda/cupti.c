@@ -51,7 +51,7 @@ static int unsubscribe(void) {
 }
 
 static int enable(unsigned on, word handle, unsigned domain, unsigned id) {
-	if (!handle || domain >= DOMAINS || id >= IDS) return BAD_PARAMETER;
+	if (!handle || domain >= DOMAINS || id >= IDS || (domain == DRIVER && !sim_function_at(id))) return BAD_PARAMETER;
 	enabled[domain][id] = on != 0;
 	return OK;
 }
@@ -59,6 +59,7 @@ static int enable(unsigned on, word handle, unsigned domain, unsigned id) {
 static int callback_name(unsigned domain, unsigned id, const char **name) {
 	*name = domain == DRIVER ? sim_function_at(id) : NULL;
 	if (*name && sim_has_fault("cupti-old") && (strstr(*name, "Batch") || strstr(*name, "Library"))) *name = NULL;
+	if (id == IDS - 1 && sim_has_fault("cupti-new")) *name = "cuMemcpyWithAttributesAsync"; // which this driver lacks
 	return *name ? OK : BAD_PARAMETER;
 }
 

@@ -5,7 +5,7 @@
 // -DSIMCUDA_SHARED it is a libcuda.so.1 that exports them, along with SharedLookup.
 //
 // For gpumem's own tests, SIMCUDA_FAULT makes it misbehave: init, cupti-missing,
-// cupti-taken, cupti-silent, cupti-old or no-injection. The functions
+// cupti-taken, cupti-silent, cupti-old, cupti-new or no-injection. The functions
 // simCuptiGiveUp and simCuptiGoSilent break CUPTI later on.
 package simcuda
 

@@ -114,14 +114,21 @@ func (s *Site) TestFunction() string {
 	return frames[len(frames)-1].Function
 }
 
+// rootFunction returns the function that a goroutine was started with.
+func rootFunction(pcs []uintptr) string {
+	frames := resolve(pcs[max(0, len(pcs)-3):])
+	if n := len(frames); n >= 2 && frames[n-1].Function == "runtime.goexit" {
+		return frames[n-2].Function
+	}
+	return ""
+}
+
 func rootOf(pcs []uintptr) Root {
-	for _, f := range resolve(pcs[max(0, len(pcs)-3):]) {
-		switch f.Function {
-		case "testing.tRunner", "testing.fRunner", "testing.(*B).run1.func1", "testing.(*B).launch":
-			return Test
-		case "runtime.runFinalizers", "runtime.runCleanups":
-			return Finalizer
-		}
+	switch name := rootFunction(pcs); {
+	case name == "runtime.runFinalizers", name == "runtime.runCleanups":
+		return Finalizer
+	case strings.HasPrefix(name, "testing.") && !strings.HasPrefix(name, "testing.(*B).RunParallel"):
+		return Test
 	}
 	return Other
 }

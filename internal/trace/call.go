@@ -2,6 +2,7 @@ package trace
 
 import (
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -58,15 +59,15 @@ func (t *Tracer) who() ledger.Who {
 func (t *Tracer) identify(c *call) {
 	c.Site = t.sites.Here(c.row.api, stack.Native{ID: c.native, Resolve: nativeFrames})
 	c.Who = ledger.Who{Goroutine: stack.Goroutine(), Label: stack.Label(), Root: c.Site.Root}
-	if t.lent.Load() > 0 {
-		t.borrow(c)
+	if t.delegated.Load() > 0 {
+		t.asDelegate(c)
 	}
 	t.locate(c)
 }
 
 // identifyCaller is identify for a call whose line no report shows.
 func (t *Tracer) identifyCaller(c *call) {
-	if t.lent.Load() > 0 {
+	if t.delegated.Load() > 0 {
 		t.identify(c)
 		return
 	}
@@ -139,7 +140,7 @@ func (t *Tracer) returned(c *call) {
 		t.changeGraph(c)
 	case unknown:
 		t.identify(c)
-		t.ledger.Blind(&c.Call, false, "the block called "+c.row.name+", which this version of gpumem cannot decode; update gpumem")
+		t.ledger.Doubt(&c.Call, false, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
 	case endContext, pulse:
 	}
 }

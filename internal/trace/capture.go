@@ -26,11 +26,11 @@ func (c *call) streamKey() streamKey {
 	return streamKey{handle: c.Stream}
 }
 
-// Capturing reports whether any stream is being captured.
-func (t *Tracer) Capturing() bool { return t.captures.Load() > 0 }
+// capturing reports whether any stream is being captured.
+func (t *Tracer) capturing() bool { return t.captures.Load() > 0 }
 
 func (t *Tracer) isCaptured(c *call) bool {
-	if !t.Capturing() {
+	if !t.capturing() {
 		return false
 	}
 	t.mu.Lock()

@@ -40,7 +40,7 @@ func (t *Tracer) changeContexts(change func(map[uintptr]*context)) {
 }
 
 func (t *Tracer) newContext(handle uintptr) *context {
-	failed, out, _ := t.CUPTI.Invoke("cuptiGetDeviceId", handle, cuda.Out)
+	failed, out, _ := t.cupti.Invoke("cuptiGetDeviceId", handle, cuda.Out)
 	if failed != 0 {
 		return nil
 	}
@@ -94,7 +94,7 @@ func (t *Tracer) contextEnding(handle uintptr) {
 func (t *Tracer) forgetUnannounced() {
 	t.changeContexts(func(m map[uintptr]*context) {
 		maps.DeleteFunc(m, func(_ uintptr, c *context) bool { return !c.announced && !c.ended })
-		m[0] = &context{ended: true} // so that UsedContext stays true
+		m[0] = &context{ended: true} // so that the process is still known to have had one
 	})
 }
 
@@ -112,14 +112,8 @@ func (t *Tracer) setLimit(c *call) {
 	}
 }
 
-// Adopt tells the tracer of a live context that may be older than the trace.
-func (t *Tracer) Adopt(handle uintptr) { t.context(handle) }
-
-// UsedContext reports whether the process is known to have had a context.
-func (t *Tracer) UsedContext() bool { return len(t.knownContexts()) > 0 }
-
-// Contexts returns the live contexts that the tracer knows.
-func (t *Tracer) Contexts() (handles []uintptr) {
+// liveContexts returns the live contexts that the tracer knows.
+func (t *Tracer) liveContexts() (handles []uintptr) {
 	for handle, c := range t.knownContexts() {
 		if !c.ended {
 			handles = append(handles, handle)
@@ -127,28 +121,4 @@ func (t *Tracer) Contexts() (handles []uintptr) {
 	}
 	slices.Sort(handles)
 	return handles
-}
-
-// DeviceOf returns a context's device. ok is false unless it is known to be live.
-func (t *Tracer) DeviceOf(handle uintptr) (device int, ok bool) {
-	if c := t.knownContexts()[handle]; c != nil && !c.ended {
-		return c.device, true
-	}
-	return 0, false
-}
-
-// StackSet returns the stack limit that the program last set in a context, or 0.
-func (t *Tracer) StackSet(handle uintptr) int64 {
-	if c := t.knownContexts()[handle]; c != nil {
-		return c.stackSet.Load()
-	}
-	return 0
-}
-
-// Birth returns a number that differs for each context that has had this handle.
-func (t *Tracer) Birth(handle uintptr) uint64 {
-	if c := t.knownContexts()[handle]; c != nil {
-		return c.birth
-	}
-	return 0
 }

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 )
 
@@ -13,7 +14,7 @@ type end struct {
 
 func inferred(address uintptr) end { return end{cuda.MemoryUnified, address} }
 
-var unplacedStep = step{op: stepOpaque, why: "the driver did not say where a copy's memory is; run the test again"}
+var unplacedStep = step{op: stepOpaque, why: doubt.Of(doubt.CopyUnplaced)}
 
 func (t *Tracer) copy(c *call) {
 	if t.unheeded() {
@@ -58,7 +59,7 @@ func (t *Tracer) batchCopy(c *call, op *cuda.BatchCopy) step {
 		if ends[i] = inferred(operand.Handle); operand.Type != cuda.OperandArray {
 			continue
 		}
-		reply, code := t.driver.Aside(c.Context, "cuArray3DGetDescriptor_v2", cuda.Out, operand.Handle)
+		reply, code := t.driver.OnHelper(c.Context, "cuArray3DGetDescriptor_v2", cuda.Out, operand.Handle)
 		if code != 0 {
 			return unplacedStep
 		}
@@ -89,7 +90,7 @@ func (t *Tracer) onHost(c *call, e end) (host, known bool) {
 	if e.memory != cuda.MemoryUnified {
 		return e.memory == cuda.MemoryHost, true
 	}
-	switch reply, code := t.driver.Aside(c.Context, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, e.address); code {
+	switch reply, code := t.driver.OnHelper(c.Context, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, e.address); code {
 	case 0:
 		return reply[0] == cuda.MemoryHost, true
 	case cuda.InvalidValue:

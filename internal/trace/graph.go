@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 )
 
@@ -27,9 +28,9 @@ type graphs struct {
 
 // Memory nodes can be neither changed nor put in a conditional's body, so only copies are in doubt.
 var (
-	editedStep      = step{op: stepOpaque, why: "a graph's nodes were changed after they were added; build the graph with its final copies"}
-	conditionalStep = step{op: stepOpaque, why: "a graph has a conditional node, whose copies the device decides on; check its body on its own"}
-	unseenStep      = step{op: stepOpaque, why: "a graph was built before tracing began; call cudaglue.ForTest or gpumemtest.Check before building it"}
+	editedStep      = step{op: stepOpaque, why: doubt.Of(doubt.GraphEdited)}
+	conditionalStep = step{op: stepOpaque, why: doubt.Of(doubt.GraphConditional)}
+	unseenStep      = step{op: stepOpaque, why: doubt.Of(doubt.GraphUnseen)}
 )
 
 func (t *Tracer) initGraphs() {
@@ -61,7 +62,7 @@ func (t *Tracer) extend(id uintptr, tick uint64, steps ...step) {
 		g = &graph{born: tick, foreign: true}
 		t.byGraph[id] = g
 	}
-	if g.foreign && !t.Capturing() {
+	if g.foreign && !t.capturing() {
 		t.edited = tick // it may be the child of any graph
 	}
 	g.steps = append(g.steps, steps...)
@@ -167,7 +168,7 @@ func (t *Tracer) launchGraph(c *call) {
 			at.Site = s.site
 		}
 		if s == unseenStep {
-			t.ledger.Blind(&at, false, s.why)
+			t.ledger.Doubt(&at, false, s.why)
 		}
 		t.count(&at, &s, true)
 	}

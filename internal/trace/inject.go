@@ -1,45 +1,42 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-// Injection counts a scope's allocating calls, and makes one of them fail.
-type Injection struct {
-	Calls   int
-	Site    *stack.Site // of the call that failed; nil if there were too few
-	Unowned bool        // some call may have been the scope's, and was left alone
-	Ignored bool        // the driver allocated all the same
-
+// injection counts a scope's allocating calls, and makes one of them fail.
+type injection struct {
+	outcome.Injection
 	scope  *ledger.Scope
-	nth    int
 	thread uintptr
 }
 
-type injections struct{ armed []*Injection }
+type injections struct{ armed []*injection }
 
-// Inject makes the scope's nth allocation from now fail as out-of-memory; 0 only counts.
+// Inject implements source.Injector.
 // An allocation that is captured into a graph allocates nothing yet, and is left out.
-func (t *Tracer) Inject(scope *ledger.Scope, nth int) (stop func() Injection) {
-	in := &Injection{scope: scope, nth: nth}
+func (t *Tracer) Inject(scope *ledger.Scope, nth int) (stop func() outcome.Injection) {
+	in := &injection{scope: scope, Injection: outcome.Injection{Nth: nth}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.armed = append(t.armed, in)
 	turnSwitch(switchInjections, 1)
-	return func() Injection {
+	return func() outcome.Injection {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if i := slices.Index(t.armed, in); i >= 0 {
 			t.armed = slices.Delete(t.armed, i, i+1)
 			turnSwitch(switchInjections, -1)
 		}
-		return *in
+		return in.Injection
 	}
 }
 
@@ -52,11 +49,14 @@ func (t *Tracer) shouldFail(c *call) (fail bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.armed {
-		surely, maybe := t.ledger.Claims(in.scope, &c.Call)
-		if in.Unowned = in.Unowned || maybe; !surely {
+		surely, doubted := t.ledger.Claims(in.scope, &c.Call)
+		if doubted {
+			in.Doubt = doubt.Of(doubt.StrayNotInjected)
+		}
+		if !surely {
 			continue
 		}
-		if in.Calls++; in.Calls == in.nth {
+		if in.Calls++; in.Calls == in.Nth {
 			in.Site, in.thread, fail = c.Site, c.thread, true
 		}
 	}
@@ -73,12 +73,20 @@ func (t *Tracer) injectedInto(c *call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.armed {
-		in.Ignored = in.Ignored || in.thread == c.thread
+		if in.thread == c.thread {
+			in.Doubt = &doubt.Doubt{Cause: doubt.InjectionIgnored, Count: int64(in.Nth)}
+		}
 	}
 }
 
 // ProveInjection makes an allocation of our own fail. NVIDIA does not promise that a callback can.
-func (t *Tracer) ProveInjection(context uintptr) (err error) {
+func (t *Tracer) ProveInjection() *doubt.Doubt {
+	var err error
+	busy := t.EachDevice(func(ctx cuda.Context, _ int, _ []uintptr) { err = cmp.Or(err, t.failOwnAllocation(ctx)) })
+	return cmp.Or(doubt.If(doubt.InjectionRefused, err), busy)
+}
+
+func (t *Tracer) failOwnAllocation(context uintptr) (err error) {
 	t.inMode(modeOursFailing, func() {
 		var address uintptr
 		switch address, err = t.driver.Get(context, "cuMemAlloc_v2", cuda.Out, 1); {

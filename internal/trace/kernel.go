@@ -96,7 +96,7 @@ func (t *Tracer) kernelName(c *call, function uintptr) string {
 		return cuda.GoString(c.symbol)
 	}
 	for _, ask := range []string{"cuFuncGetName", "cuKernelGetName"} {
-		if reply, code := t.driver.Aside(c.Context, ask, cuda.Out, function); code == 0 {
+		if reply, code := t.driver.OnHelper(c.Context, ask, cuda.Out, function); code == 0 {
 			return cuda.GoString(reply[0])
 		}
 	}
@@ -104,9 +104,9 @@ func (t *Tracer) kernelName(c *call, function uintptr) string {
 }
 
 func (t *Tracer) attribute(c *call, function, which uintptr) int64 {
-	reply, code := t.driver.Aside(c.Context, "cuFuncGetAttribute", cuda.Out, which, function)
+	reply, code := t.driver.OnHelper(c.Context, "cuFuncGetAttribute", cuda.Out, which, function)
 	if code != 0 {
-		reply, code = t.driver.Aside(c.Context, "cuKernelGetAttribute", cuda.Out, which, function, uintptr(c.Device))
+		reply, code = t.driver.OnHelper(c.Context, "cuKernelGetAttribute", cuda.Out, which, function, uintptr(c.Device))
 	}
 	if code != 0 {
 		return -1

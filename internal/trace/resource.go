@@ -36,7 +36,7 @@ func (t *Tracer) create(c *call) {
 
 // root returns what the calling goroutine is for: all that a free needs to know of its stack.
 func (t *Tracer) root(c *call) stack.Root {
-	if t.lent.Load() > 0 {
+	if t.delegated.Load() > 0 {
 		t.identify(c)
 		return c.Root
 	}
@@ -82,8 +82,8 @@ func (t *Tracer) createPool(c *call) {
 	t.ledger.Alloc(&c.Call, ledger.Pool, c.made(), 0)
 }
 
-// Pools returns the live pools that the program made on a device.
-func (t *Tracer) Pools(device int) (handles []uintptr) {
+// poolsOn returns the live pools that the program made on a device.
+func (t *Tracer) poolsOn(device int) (handles []uintptr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for handle, p := range t.pools {

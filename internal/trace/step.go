@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -14,8 +15,8 @@ type step struct {
 	id        uintptr
 	bytes     int64 // for a launch, its dynamic shared memory
 	kernel    *ledger.Kernel
-	why       string      // for stepOpaque
-	site      *stack.Site // in a graph: the line that put it there
+	why       *doubt.Doubt // for stepOpaque
+	site      *stack.Site  // in a graph: the line that put it there
 }
 
 type operation uint8
@@ -52,9 +53,10 @@ func (t *Tracer) count(c *ledger.Call, s *step, inGraph bool) {
 	case stepCopy:
 		t.ledger.Copy(c, s.direction, s.bytes)
 	case stepLaunch:
-		t.ledger.Launch(c, s.kernel, s.bytes, inGraph)
+		t.ledger.Launch(c, s.kernel, s.bytes)
+		t.logLaunch(c, s.kernel, inGraph)
 	case stepOpaque:
-		t.ledger.Blind(c, true, s.why)
+		t.ledger.Doubt(c, true, s.why)
 	case stepNothing:
 	}
 }

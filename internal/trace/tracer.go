@@ -12,6 +12,7 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -28,10 +29,11 @@ var active atomic.Pointer[Tracer]
 
 // Tracer feeds a ledger for the rest of the process's life.
 type Tracer struct {
-	CUPTI cuda.CUPTI
-	// Gaps and CopyGaps are functions of the driver that this CUPTI is too old to report.
-	Gaps, CopyGaps []string
+	cupti cuda.CUPTI
+	// These are functions of the driver that this CUPTI is too old to report.
+	unreported, unreportedCopies []string
 
+	meter  *meter.Meter
 	driver *cuda.Driver
 	ledger *ledger.Ledger
 	rows   [maxIDs]*row
@@ -46,12 +48,13 @@ type Tracer struct {
 	graphs
 	kernels
 	injections
-	loans
+	delegations
+	orders
 }
 
 // Start subscribes to CUPTI and proves that its callbacks arrive.
-func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger) (*Tracer, error) {
-	t := &Tracer{CUPTI: cupti, driver: driver, ledger: l, pools: map[uintptr]pool{}}
+func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *meter.Meter) (*Tracer, error) {
+	t := &Tracer{cupti: cupti, meter: m, driver: driver, ledger: l, pools: map[uintptr]pool{}}
 	t.initGraphs()
 	if err := t.matchRows(); err != nil {
 		return nil, err
@@ -62,14 +65,18 @@ func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger) (*Tracer, er
 		return nil, err
 	}
 	if err = t.enable(subscriber); err == nil {
-		t.inMode(modeCalibrating, func() { err = t.Healthy() })
+		t.inMode(modeCalibrating, func() { err = t.healthy() })
 	}
 	if err != nil {
 		_, _ = cupti.Call("cuptiUnsubscribe", subscriber) // nothing more can be done with this CUPTI
 		return nil, err
 	}
+	t.Untraced(func() { driver.EachFindable(func(ctx cuda.Context, _ int) { t.context(ctx) }) })
 	return t, nil
 }
+
+// Unreported returns the driver's functions that this CUPTI is too old to report.
+func (t *Tracer) Unreported() []string { return slices.Concat(t.unreported, t.unreportedCopies) }
 
 // unversioned strips a suffix such as "_v2".
 func unversioned(name string) string {
@@ -85,7 +92,7 @@ func (t *Tracer) matchRows() error {
 	}
 	seen := map[string]bool{}
 	for id := 1; id < maxIDs; id++ {
-		failed, out, ok := t.CUPTI.Invoke("cuptiGetCallbackName", cuda.DomainDriver, uintptr(id), cuda.Out)
+		failed, out, ok := t.cupti.Invoke("cuptiGetCallbackName", cuda.DomainDriver, uintptr(id), cuda.Out)
 		if !ok {
 			return errors.New("the library has no CUPTI functions")
 		}
@@ -109,9 +116,9 @@ func (t *Tracer) matchRows() error {
 		case r.flags()&(fallible|heartbeat) != 0:
 			return fmt.Errorf("it is too old to report %s", r.name)
 		case strings.HasPrefix(r.name, "cuMemcpy"):
-			t.CopyGaps = append(t.CopyGaps, r.name)
+			t.unreportedCopies = append(t.unreportedCopies, r.name)
 		default:
-			t.Gaps = append(t.Gaps, r.name)
+			t.unreported = append(t.unreported, r.name)
 		}
 	}
 	return nil
@@ -119,10 +126,10 @@ func (t *Tracer) matchRows() error {
 
 func (t *Tracer) enable(subscriber uintptr) error {
 	on := func(domain, id int) error {
-		_, err := t.CUPTI.Call("cuptiEnableCallback", 1, subscriber, uintptr(domain), uintptr(id))
+		_, err := t.cupti.Call("cuptiEnableCallback", 1, subscriber, uintptr(domain), uintptr(id))
 		return err
 	}
-	_ = on(cuda.DomainState, cuda.StateFatal) // older versions lack it, and Healthy notices silence anyway
+	_ = on(cuda.DomainState, cuda.StateFatal) // older versions lack it, and healthy notices silence anyway
 	for _, id := range []int{cuda.ContextCreated, cuda.ContextEnding, cuda.ModuleLoaded} {
 		if err := on(cuda.DomainResource, id); err != nil {
 			return err
@@ -133,15 +140,16 @@ func (t *Tracer) enable(subscriber uintptr) error {
 			continue
 		}
 		watch(id, r.flags())
-		if err := on(cuda.DomainDriver, id); err != nil {
-			return err
+		// A CUPTI that is newer than the driver refuses the functions that the driver lacks, which nobody can call.
+		if err := on(cuda.DomainDriver, id); err != nil && t.driver.Symbol(r.name) != 0 {
+			return fmt.Errorf("for %s, %w", r.name, err)
 		}
 	}
 	return nil
 }
 
-// Healthy returns why the trace can no longer be trusted, or nil.
-func (t *Tracer) Healthy() error {
+// healthy returns why the trace can no longer be trusted, or nil.
+func (t *Tracer) healthy() error {
 	before := heartbeats()
 	_, _ = t.driver.Get(0, "cuDriverGetVersion", cuda.Out) // only its callback matters
 	if heartbeats() == before {
@@ -171,36 +179,6 @@ func (t *Tracer) inMode(mode int, f func()) {
 
 // Untraced runs f, whose driver calls are gpumem's and not the program's.
 func (t *Tracer) Untraced(f func()) { t.inMode(modeOurs, f) }
-
-// errBusy means that the program kept the driver to itself for too long.
-var errBusy = errors.New("another thread has been ending a context or launching a kernel for over 10 s")
-
-// Guarded runs f untraced. Meanwhile no capture begins, and no context or pool ends.
-func (t *Tracer) Guarded(f func()) error {
-	if !enterGate() {
-		return errBusy
-	}
-	defer leaveGate()
-	t.Untraced(f)
-	return nil
-}
-
-// Serialise makes the program's launches happen one at a time until stop is called,
-// so that the order in which we see them is the order in which they run.
-func (t *Tracer) Serialise() (stop func()) {
-	turnSwitch(switchSerialisers, 1)
-	return sync.OnceFunc(func() { turnSwitch(switchSerialisers, -1) })
-}
-
-// WithoutLaunches runs f while the program's launches, which must be serialised, wait.
-func (t *Tracer) WithoutLaunches(f func()) error {
-	if !takeTurn() {
-		return errBusy
-	}
-	defer giveTurn()
-	f()
-	return nil
-}
 
 // notified handles the callbacks that are not driver calls. asked is whether the program is loading a module.
 func (t *Tracer) notified(domain, id int, data uintptr, ours, asked bool) {

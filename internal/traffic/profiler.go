@@ -2,19 +2,16 @@
 package traffic
 
 import (
-	"errors"
-	"fmt"
 	"reflect"
 
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/source"
 )
 
 // Both metrics fit in one pass, so no kernel is replayed.
 var metricNames = [...]string{"dram__bytes_read.sum", "dram__bytes_write.sum"}
-
-// Bytes is traffic between a device's cache and its memory.
-type Bytes struct{ Read, Written int64 }
 
 // Profiler counts the kernels of one context.
 type Profiler struct {
@@ -39,9 +36,9 @@ func step[T any](p *Profiler, name string, argument T) *T {
 }
 
 // Start begins counting. The context must be idle and current.
-func Start(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, error) {
+func Start(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, *doubt.Doubt) {
 	if cupti.Symbol("cuptiRangeProfilerEnable") == 0 {
-		return nil, errors.New("this CUPTI has no range profiler; install CUPTI 12.6 or later")
+		return nil, doubt.Of(doubt.NoProfiler)
 	}
 	p := &Profiler{cupti: cupti}
 	const count = uint64(len(metricNames))
@@ -56,7 +53,7 @@ func Start(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, error) {
 	step(p, "cuptiProfilerHostGetConfigImage", cuda.HostConfig{Host: p.host, Length: configLength, Config: config})
 
 	p.profiler = step(p, "cuptiRangeProfilerEnable", cuda.RangeEnable{Context: ctx}).Profiler
-	const ranges = ledger.MaxLogged + 1 // CUPTI drops the rest silently, so leave room to notice one too many
+	const ranges = source.MaxLogged + 1 // CUPTI drops the rest silently, so leave room to notice one too many
 	p.length = step(p, "cuptiRangeProfilerGetCounterDataSize",
 		cuda.RangeDataSize{Profiler: p.profiler, Names: p.names, Count: count, Ranges: ranges, Nodes: ranges}).Length
 	p.data = cuda.PinSlice(&p.pins, make([]byte, p.length))
@@ -75,13 +72,13 @@ func Start(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, error) {
 
 // Stop ends counting and, if wanted, returns the traffic of each launch in order.
 // The context must be idle and current.
-func (p *Profiler) Stop(wanted bool) (launches []Bytes, err error) {
+func (p *Profiler) Stop(wanted bool) (launches []outcome.DRAM, why *doubt.Doubt) {
 	defer p.close()
 	complete := step(p, "cuptiRangeProfilerStop", cuda.RangeStop{Profiler: p.profiler}).Complete
 	step(p, "cuptiRangeProfilerDecodeData", cuda.RangeDecode{Profiler: p.profiler})
 	ranges := step(p, "cuptiRangeProfilerGetCounterDataInfo", cuda.RangeCount{Data: p.data, Length: p.length}).Ranges
 	if p.err == nil && complete == 0 && ranges > 0 {
-		return nil, errors.New("this GPU cannot count reads and writes in one pass, and the block is never rerun; use Nsight Compute")
+		return nil, doubt.Of(doubt.NotOnePass)
 	}
 	values := make([]float64, len(metricNames))
 	for i := uint64(0); wanted && i < ranges; i++ {
@@ -90,9 +87,9 @@ func (p *Profiler) Stop(wanted bool) (launches []Bytes, err error) {
 			Names: p.names, Count: uint64(len(values)), Values: cuda.PinSlice(&p.pins, values),
 		})
 		if !(values[0] >= 0 && values[1] >= 0) { // NaN
-			return nil, errors.New("the hardware counters gave no value for a launch; run the test again with the GPU to itself")
+			return nil, doubt.Of(doubt.NoValue)
 		}
-		launches = append(launches, Bytes{int64(values[0]), int64(values[1])})
+		launches = append(launches, outcome.DRAM{Read: int64(values[0]), Written: int64(values[1])})
 	}
 	if p.err != nil {
 		return nil, explain(p.err)
@@ -116,13 +113,12 @@ func (p *Profiler) close() {
 	p.pins.Release()
 }
 
-func explain(err error) error {
-	fix := "check that libnvperf_host.so is beside libcupti and that Nsight Compute can profile this GPU"
+func explain(err error) *doubt.Doubt {
 	switch cuda.Code(err) {
 	case cuda.CUPTINoPrivilege, cuda.CUPTINoVirtualPrivilege:
-		fix = "this user may not read GPU counters: run with CAP_SYS_ADMIN, or load the driver with NVreg_RestrictProfilingToAdminUsers=0"
+		return doubt.If(doubt.NoPrivilege, err)
 	case cuda.CUPTIHardwareBusy:
-		fix = "something else holds the GPU's counters: stop the other profiler or pause DCGM"
+		return doubt.If(doubt.ProfilerBusy, err)
 	}
-	return fmt.Errorf("%w; %s", err, fix)
+	return doubt.If(doubt.ProfilerFailed, err)
 }

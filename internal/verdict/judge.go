@@ -1,136 +1,124 @@
+// Package verdict holds an outcome against the limits. What it finds is data, which package render words.
 package verdict
 
 import (
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-type judge struct {
-	Verdict
-	limits Limits
-	*Outcome
-	findings []string // a headline and its details, for each broken limit
-	advice   []string
+// Verdict is the judgement of an outcome. Any finding fails the check, whatever the doubts.
+type Verdict struct {
+	Limits
+	Outcome  *outcome.Outcome
+	Findings []Finding
+	Doubts   []Doubt
+
+	Leaks     []ledger.Holding // the survivors that are not ignored, whether or not they are permitted
+	Leaked    int64
+	Finalized []ledger.Share
 }
 
-// Judge decides. A proven violation fails even if another limit could not be measured.
-func Judge(limits Limits, outcome *Outcome) Verdict {
-	j := &judge{limits: limits, Outcome: outcome}
-	j.faults()
-	switch {
-	case j.Gauge != nil:
-		j.gauge()
-	case j.Unobserved != nil:
-		j.unmeasured("", "%v", j.Unobserved)
-	default:
-		j.leaks()
-		j.budgets()
-		j.finalizers()
-		j.heap()
-		if j.Blind != "" {
-			j.unmeasured("", "%s", j.Blind)
+// Kind is a sort of finding.
+type Kind uint8
+
+// Index in a Finding is the place of its Fault, Heap or Counter in the outcome, or of its budget in Budgets.
+const (
+	Fault Kind = iota
+	Leak
+	Growth
+	OverBudget
+	Finalizer
+	HeapLeak
+	CounterGrew
+)
+
+// Finding is a broken limit.
+type Finding struct {
+	Kind         Kind
+	Index        int
+	Value, Bound int64
+	Sites        []ledger.Share
+}
+
+// Doubt is a limit, or several, that could not be measured.
+type Doubt struct {
+	*doubt.Doubt
+	Figures []outcome.Figure // none if it is about the whole check
+	Most    int64            // what the first of them could be
+	Alive   []ledger.Holding // for StrayLeak
+}
+
+// Judge decides.
+func Judge(limits Limits, o *outcome.Outcome) *Verdict {
+	v := &Verdict{Limits: limits, Outcome: o}
+	for i := range o.Faults {
+		v.find(Finding{Kind: Fault, Index: i})
+	}
+	if o.Gauge == nil {
+		v.leaks()
+	}
+	v.budgets()
+	v.finalizers()
+	for _, f := range []outcome.Figure{outcome.Totals, outcome.HeapLeaks, outcome.Traffic} {
+		v.doubt(f, o.Figures[f].Doubt)
+	}
+	for i, h := range o.Heaps {
+		if h.Leaked != 0 {
+			v.find(Finding{Kind: HeapLeak, Index: i, Value: h.Leaked})
 		}
-		if limits.Traffic && j.TrafficError != nil {
-			j.unmeasured("Traffic", "%v", j.TrafficError)
-		}
 	}
-	j.counters()
-	j.notes()
-	if len(j.findings) > 0 {
-		j.Failure = j.text()
+	if o.Gauge != nil {
+		v.growth()
 	}
-	return j.Verdict
-}
-
-func (j *judge) fail(headline string, details []string, advice string) {
-	if j.Simulated && !strings.Contains(headline, "simulated") {
-		headline += " (simulated)"
+	for _, d := range o.Doubts {
+		v.Doubts = append(v.Doubts, Doubt{Doubt: d})
 	}
-	j.findings = append(append(j.findings, "gpumem: "+headline), details...)
-	if !slices.Contains(j.advice, advice) {
-		j.advice = append(j.advice, advice)
-	}
-}
-
-func (j *judge) unmeasured(limit, format string, args ...any) {
-	if limit != "" {
-		format = limit + ": " + format
-	}
-	j.Unmeasured = append(j.Unmeasured, fmt.Sprintf(format, args...))
-}
-
-func (j *judge) text() string {
-	var after []string
-	if j.Gauge == nil && j.Total.Allocated.Count > 0 {
-		after = append(after, fmt.Sprintf("allocated %s, peak %s", allocations(j.Total.Allocated), render.Bytes(j.Peak)))
-	}
-	after = append(after, slices.DeleteFunc(slices.Clone(j.Notes), func(note string) bool { return note == SimulatedNote })...)
-	for _, why := range j.Unmeasured {
-		after = append(after, "could not measure: "+why)
-	}
-	return strings.Join(j.findings, "\n") + "\n  " + strings.Join(append(after, j.advice...), "\n  ")
-}
-
-func allocations(a ledger.Amount) string {
-	return render.Bytes(a.Bytes) + " in " + render.Count(a.Count, "allocation")
-}
-
-// on names devices, as in " on device 0 (NVIDIA H100)".
-func (j *judge) on(devices map[int]bool) string {
-	var names []string
-	for _, device := range slices.Sorted(maps.Keys(devices)) {
-		names = append(names, fmt.Sprintf("device %d (%s)", device, j.DeviceName(device)))
-	}
-	return " on " + render.List(names)
-}
-
-func (j *judge) faults() {
-	for _, err := range j.Faults {
-		advice := "Fix that, and run the test again."
-		if cuda.Code(err) != 0 {
-			advice = "Find the kernel or call at fault: compute-sanitizer names it."
-		}
-		j.fail(err.Error(), nil, advice)
-	}
-}
-
-func (j *judge) counters() {
-	for _, c := range j.Counters {
+	for i, c := range o.Counters {
 		if c.After > c.Before {
-			j.fail(fmt.Sprintf("counter %q grew by %d, from %d to %d", c.Name, c.After-c.Before, c.Before, c.After), nil,
-				"Give back what the block took from that library, or use Run with Warmup(1) if it takes it only once.")
+			v.find(Finding{Kind: CounterGrew, Index: i, Value: c.After, Bound: c.Before})
+		}
+	}
+	return v
+}
+
+func (v *Verdict) find(f Finding) { v.Findings = append(v.Findings, f) }
+
+// doubt records that a figure which the check needs could not be measured. d may be nil.
+func (v *Verdict) doubt(f outcome.Figure, d *doubt.Doubt) {
+	if d == nil || !v.Asks(f) || slices.Contains(v.Outcome.Doubts, d) {
+		return
+	}
+	most := v.Outcome.Figures[f].Most
+	if i := slices.IndexFunc(v.Doubts, func(known Doubt) bool { return known.Doubt == d }); i >= 0 && most == outcome.Unbounded {
+		v.Doubts[i].Figures = append(v.Doubts[i].Figures, f)
+		return
+	}
+	v.Doubts = append(v.Doubts, Doubt{Doubt: d, Figures: []outcome.Figure{f}, Most: most})
+}
+
+func (v *Verdict) budgets() {
+	for i, b := range Budgets {
+		switch value, bound := v.Outcome.Figures[b.Figure], v.Max[b.Figure]; {
+		case bound == Unlimited:
+		case value.Precision != outcome.Unknown && value.N > bound:
+			v.find(Finding{Kind: OverBudget, Index: i, Value: value.N, Bound: bound, Sites: ledger.Shares(v.Outcome.Sites, b.Share)})
+		case value.Most > bound:
+			v.doubt(b.Figure, value.Doubt)
 		}
 	}
 }
 
-func (j *judge) heap() {
-	if j.HeapUnsure != nil {
-		j.unmeasured("DeviceHeap", "%v", j.HeapUnsure)
+func (v *Verdict) finalizers() {
+	value := v.Outcome.Figures[outcome.Finalized]
+	if value.Precision != outcome.Unknown {
+		v.Finalized = ledger.Shares(v.Outcome.Sites, ledger.Finalized)
 	}
-	for _, h := range j.Heaps {
-		if h.Leaked == 0 {
-			continue
-		}
-		details := []string{fmt.Sprintf("  the heap is %s, and about %s of it can still be allocated", render.Bytes(h.Size), render.About(h.Room))}
-		if len(h.Suspects) > 0 {
-			details = append(details, "  kernels that could have done it: "+kernelNames(h.Suspects))
-		}
-		details = append(details, "  no reclaim can get it back: only a kernel's free, or the end of the context")
-		j.fail(fmt.Sprintf("leaked about %s of the in-kernel heap%s", render.About(h.Leaked), j.on(map[int]bool{h.Device: true})),
-			details, "Match each malloc or new in the kernel with a free or delete.")
+	if len(v.Finalized) > 0 && v.Asks(outcome.Finalized) {
+		v.find(Finding{Kind: Finalizer, Sites: v.Finalized})
+	} else {
+		v.doubt(outcome.Finalized, value.Doubt)
 	}
-}
-
-func kernelNames(mangled []string) string {
-	var names []string
-	for _, name := range mangled {
-		names = append(names, render.Line(render.Symbol(name)))
-	}
-	return render.List(names)
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package device
+package libcupti
 
 import (
 	"os"
@@ -23,6 +23,7 @@ func TestCUPTIOfTheDriversVersionComesFirst(t *testing.T) {
 		root + "/toolkit/targets/x86_64-linux/lib/libcupti.so.12",
 		root + "/toolkit/extras/CUPTI/lib64/libcupti.so.12",
 		root + "/venv/lib/python3.12/site-packages/nvidia/cuda_cupti/lib/libcupti.so.12",
+		root + "/conda/lib/libcupti.so.11.8",
 	}
 	for _, path := range append([]string{root + "/toolkit/lib64/libcupti.so.14"}, want...) {
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
@@ -36,9 +37,8 @@ func TestCUPTIOfTheDriversVersionComesFirst(t *testing.T) {
 	t.Setenv("CONDA_PREFIX", root+"/conda")
 	t.Setenv("VIRTUAL_ENV", root+"/venv")
 
-	var tried []string
-	got := candidates(13, searchPlaces(), &tried)
-	if got[0] != "libcupti.so.13" {
+	got, tried := Search(13)
+	if got[0] != "libcupti.so.13" || !slices.Contains(got, "libcupti.so.11.8") {
 		t.Errorf("the loader's own search is not first: %q", got)
 	}
 	got = slices.DeleteFunc(got, func(path string) bool { return !strings.HasPrefix(path, root) })

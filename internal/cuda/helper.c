@@ -54,7 +54,7 @@ static int start(void) {
 	return ok;
 }
 
-gpumem_reply gpumem_call_aside(gpumem_request request) {
+gpumem_reply gpumem_call_on_helper(gpumem_request request) {
 	gpumem_reply reply = {.late = 1};
 	pthread_mutex_lock(&turn);
 	if (!started) started = start();

@@ -1,14 +1,14 @@
 //go:build linux && cgo
 
-package device
+package gauge
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/simcuda"
 )
@@ -32,13 +32,13 @@ func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
 		t.Fatal(err)
 	}
 	read := func(pid int) meter.Readings {
-		readings, fault := (&Device{Driver: driver, Meter: meter.New(driver, onSecondDevice{pid: pid})}).Read()
+		readings, fault := New(driver, nil, meter.New(driver, onSecondDevice{pid: pid}), nil).read()
 		if fault != nil {
 			t.Fatal(fault)
 		}
 		return readings
 	}
-	if ours := read(os.Getpid()); len(ours) != 1 || !strings.Contains(fmt.Sprint(ours[1].Unsure), "cannot find") {
+	if ours := read(os.Getpid()); len(ours) != 1 || !ours[1].Doubt.Is(doubt.ContextUnfound) {
 		t.Errorf("with memory on device 1 the readings are %v", ours)
 	}
 	if theirs := read(os.Getpid() + 1); len(theirs) != 0 {

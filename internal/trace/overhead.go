@@ -1,11 +1,11 @@
-package measure
+package trace
 
 import (
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/verdict"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
 // What CUDA keeps for itself is only ever a note, so here a busy driver or a failed query just costs one.
@@ -17,41 +17,39 @@ type stackLimit struct {
 	limit, set int64 // for each thread: as it is, and as the program last set it
 }
 
-func (s *Session) stackLimits(contexts []cuda.Context) map[cuda.Context]stackLimit {
-	d, limits := s.device, map[cuda.Context]stackLimit{}
-	_ = d.Visit(contexts, func(ctx cuda.Context, device int) {
-		if limit, err := d.Driver.Get(ctx, "cuCtxGetLimit", cuda.Out, cuda.LimitStack); err == nil {
-			limits[ctx] = stackLimit{device, int64(limit), d.Tracer.StackSet(ctx)}
+func (t *Tracer) stackLimits(contexts []cuda.Context) map[cuda.Context]stackLimit {
+	limits := map[cuda.Context]stackLimit{}
+	t.visit(contexts, func(ctx cuda.Context, c *context) {
+		if limit, err := t.driver.Get(ctx, "cuCtxGetLimit", cuda.Out, cuda.LimitStack); err == nil {
+			limits[ctx] = stackLimit{c.device, int64(limit), c.stackSet.Load()}
 		}
 	})
 	return limits
 }
 
-func (s *Session) findOverheads() {
-	d, o := s.device, &s.outcome
+func (w *scopeWatch) findOverheads(o *outcome.Outcome) {
 	if len(o.Kernels) > 0 {
-		s.findStackGrowth()
+		w.findStackGrowth(o)
 	}
 	if !o.UsedPool && len(o.Primaries) == 0 {
 		return
 	}
 	o.PrimarySize = map[int]int64{}
-	_ = d.VisitDevices(func(ctx cuda.Context, device int, custom []uintptr) {
-		pools := d.Meter.Pools(ctx, device, custom)
+	w.EachDevice(func(ctx cuda.Context, device int, custom []uintptr) {
+		pools := w.meter.Pools(ctx, device, custom)
 		if o.UsedPool {
 			o.IdleInPools += pools.Idle()
 		}
 		if slices.Contains(o.Primaries, device) {
-			o.PrimarySize[device] = d.Meter.Share(ctx, device) - pools.Reserved - pools.GraphReserved - d.Ledger.Direct(device)
+			o.PrimarySize[device] = w.meter.Share(ctx, device) - pools.Reserved - pools.GraphReserved - w.ledger.Direct(device)
 		}
 	})
 }
 
-func (s *Session) findStackGrowth() {
-	o := &s.outcome
-	now := s.stackLimits(o.Contexts)
+func (w *scopeWatch) findStackGrowth(o *outcome.Outcome) {
+	now := w.stackLimits(o.Contexts)
 	for _, ctx := range o.Contexts {
-		after, before := now[ctx], s.stacks[ctx]
+		after, before := now[ctx], w.stacks[ctx]
 		if before.limit == 0 {
 			before.limit = defaultStack
 		}
@@ -65,9 +63,9 @@ func (s *Session) findStackGrowth() {
 			}
 		}
 		if culprit != nil && after.limit > before.limit {
-			o.Stacks = append(o.Stacks, verdict.StackGrowth{
+			o.Stacks = append(o.Stacks, outcome.StackGrowth{
 				Kernel: culprit.Name, From: before.limit, To: after.limit,
-				Bytes: s.device.Meter.StackBytes(after.device, after.limit-before.limit),
+				Bytes: w.meter.StackBytes(after.device, after.limit-before.limit),
 			})
 		}
 	}

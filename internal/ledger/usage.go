@@ -1,6 +1,9 @@
 package ledger
 
-import "github.com/gpumem/gpumem/internal/stack"
+import (
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/stack"
+)
 
 // Amount is some allocations or copies.
 type Amount struct {
@@ -28,19 +31,24 @@ func (t Tally) atLeast(o Tally) Tally {
 	}
 }
 
-// Result is the account of a closed scope. Each Maybe figure is what its
-// namesake would be if every event that is nobody's were the scope's.
-type Result struct {
-	Runs              int
-	Total, MaybeTotal Tally
-	Worst, MaybeWorst Tally // each figure from the run in which it was highest
-	Peak, MaybePeak   int64
-	MaybeFinalized    bool
-	Pinned            int64
+// Counts is what budgets are about.
+type Counts struct {
+	Total Tally
+	Worst Tally // each figure from the run in which it was highest
+	Peak  int64
+}
+
+// Usage is the ledger's record of a closed scope.
+type Usage struct {
+	Counts
+	WithDoubted      Counts // as they would be if every doubted event were the scope's
+	DoubtedFinalized bool
+	Runs             int
+	Pinned           int64
 
 	Survivors []Holding
 	Kept      []Holding // by warm-up
-	Doubtful  []Holding // nobody's, and not this scope's to judge
+	Doubted   []Holding // that may be another scope's, and are not this one's to judge
 
 	Sites    []SiteUse // in no order
 	Streams  []StreamUse
@@ -48,12 +56,12 @@ type Result struct {
 	Timeline Timeline
 	Contexts []uintptr
 
-	Blind       string // why any figure may be too low
-	BlindCopies string // why the copies may be wrong
-	Overlapped  bool   // an unrelated scope was open at some time
-	UsedPool    bool
-	LoadedCode  Amount
-	Primaries   []int // devices whose primary context it started
+	Doubt      *doubt.Doubt // why any figure may be too low
+	CopyDoubt  *doubt.Doubt // why the copies may be wrong
+	Overlapped bool         // an unrelated scope was open at some time
+	UsedPool   bool
+	LoadedCode Amount
+	Primaries  []int // devices whose primary context it started
 }
 
 // SiteUse is what one call site did.

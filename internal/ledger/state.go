@@ -7,8 +7,8 @@ import (
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// books is the running account of an open scope.
-type books struct {
+// state is what is known so far of an open scope.
+type state struct {
 	config    Config
 	goroutine uint64
 	slot      int    // in the ledger's open scopes
@@ -19,22 +19,20 @@ type books struct {
 	usedPool            bool
 
 	entries  list
-	crowds   []*crowd
+	overlaps []*overlap
 	credits  map[string]int64 // by Site.Key
 	contexts []uintptr
 	settled  uint64
-	excused  int64
-	watched  map[uintptr]*Launches
 
-	live, maybeLive int64
-	run, maybeRun   Tally
-	peaks           uint64 // how often the peak has risen
-	timeline        Timeline
+	live, doubtedLive int64
+	run, doubtedRun   Tally
+	peaks             uint64 // how often the peak has risen
+	timeline          Timeline
 
 	sites   rows[*stack.Site, SiteUse]
 	streams rows[uintptr, StreamUse]
 	kernels rows[*Kernel, KernelUse]
-	result  Result
+	usage   Usage
 }
 
 // rows is a map that remembers its last answer, since events come in loops.
@@ -60,11 +58,11 @@ func (r *rows[K, V]) get(key K) *V {
 	return row
 }
 
-func (b *books) counts(stream uintptr) bool {
+func (b *state) counts(stream uintptr) bool {
 	return len(b.config.Streams) == 0 || slices.Contains(b.config.Streams, stream)
 }
 
-func (b *books) uses(context uintptr) {
+func (b *state) uses(context uintptr) {
 	if context != 0 && !slices.Contains(b.contexts, context) {
 		b.contexts = append(b.contexts, context)
 	}
@@ -72,7 +70,7 @@ func (b *books) uses(context uintptr) {
 
 // site returns a site's row, ready to change. Copying every row at each new peak
 // would be slow, so a row saves its share of the peak when it next changes.
-func (b *books) site(site *stack.Site) *SiteUse {
+func (b *state) site(site *stack.Site) *SiteUse {
 	row := b.sites.get(site)
 	if row.peaks != b.peaks {
 		row.AtPeak, row.peaks = row.live, b.peaks
@@ -80,9 +78,9 @@ func (b *books) site(site *stack.Site) *SiteUse {
 	return row
 }
 
-func (b *books) alloc(e *entry) {
+func (b *state) alloc(e *entry) {
 	if !e.kind.OnDevice() {
-		b.result.Pinned += e.size
+		b.usage.Pinned += e.size
 		return
 	}
 	row := b.site(e.site)
@@ -90,23 +88,23 @@ func (b *books) alloc(e *entry) {
 	row.live.add(e.size)
 	b.streams.get(e.stream).Allocated.add(e.size)
 	b.run.Allocated.add(e.size)
-	if b.live += e.size; b.live > b.result.Peak {
-		b.result.Peak = b.live
+	if b.live += e.size; b.live > b.usage.Peak {
+		b.usage.Peak = b.live
 		b.peaks++
 	}
-	b.result.MaybePeak = max(b.result.MaybePeak, b.live+b.maybeLive)
+	b.usage.WithDoubted.Peak = max(b.usage.WithDoubted.Peak, b.live+b.doubtedLive)
 	b.timeline.add(b.live)
 }
 
-func (b *books) allocMaybe(e *entry) {
+func (b *state) allocDoubted(e *entry) {
 	if e.kind.OnDevice() {
-		b.maybeRun.Allocated.add(e.size)
-		b.maybeLive += e.size
-		b.result.MaybePeak = max(b.result.MaybePeak, b.live+b.maybeLive)
+		b.doubtedRun.Allocated.add(e.size)
+		b.doubtedLive += e.size
+		b.usage.WithDoubted.Peak = max(b.usage.WithDoubted.Peak, b.live+b.doubtedLive)
 	}
 }
 
-func (b *books) release(e *entry) {
+func (b *state) release(e *entry) {
 	row := b.site(e.site)
 	row.live.Count--
 	row.live.Bytes -= e.size
@@ -114,18 +112,18 @@ func (b *books) release(e *entry) {
 	b.timeline.add(b.live)
 }
 
-func (b *books) endRun() {
-	r := &b.result
+func (b *state) endRun() {
+	r := &b.usage
 	r.Total = r.Total.plus(b.run)
-	r.MaybeTotal = r.MaybeTotal.plus(b.run).plus(b.maybeRun)
+	r.WithDoubted.Total = r.WithDoubted.Total.plus(b.run).plus(b.doubtedRun)
 	r.Worst = r.Worst.atLeast(b.run)
-	r.MaybeWorst = r.MaybeWorst.atLeast(b.run.plus(b.maybeRun))
-	b.run, b.maybeRun = Tally{}, Tally{}
+	r.WithDoubted.Worst = r.WithDoubted.Worst.atLeast(b.run.plus(b.doubtedRun))
+	b.run, b.doubtedRun = Tally{}, Tally{}
 }
 
-func (b *books) finish() *Result {
+func (b *state) finish() *Usage {
 	b.endRun()
-	r := b.result
+	r := b.usage
 	r.Runs = max(r.Runs, 1)
 	r.Timeline, r.UsedPool, r.Contexts = b.timeline, b.usedPool, b.contexts
 	for site := range b.sites.byKey {

@@ -1,21 +1,20 @@
-package render
+package ledger
 
 import (
 	"cmp"
 	"slices"
 
-	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // Share is one call site's part of some total.
 type Share struct {
-	ledger.Amount
+	Amount
 	Site *stack.Site
 }
 
 // Shares picks one amount from each site, merges the sites that look alike, and puts the largest first.
-func Shares(sites []ledger.SiteUse, pick func(ledger.SiteUse) ledger.Amount) (shares []Share) {
+func Shares(sites []SiteUse, pick func(SiteUse) Amount) (shares []Share) {
 	index := map[string]int{}
 	for _, use := range sites {
 		amount := pick(use)
@@ -36,18 +35,18 @@ func Shares(sites []ledger.SiteUse, pick func(ledger.SiteUse) ledger.Amount) (sh
 	return shares
 }
 
-// SharesTable is Table for shares.
-func SharesTable(shares []Share) []string {
-	var rows []Row
+// Sum returns the bytes of shares.
+func Sum(shares []Share) (bytes int64) {
 	for _, s := range shares {
-		row := Row{Amount: s.Amount, API: s.Site.API, Frames: s.Site.Frames()}
-		if s.Bytes == 0 {
-			row.Handle = "handle"
-		}
-		rows = append(rows, row)
+		bytes += s.Bytes
 	}
-	return Table(rows)
+	return bytes
 }
 
-// AtPeak picks what a site held at the peak.
-func AtPeak(use ledger.SiteUse) ledger.Amount { return use.AtPeak }
+// These pick an amount for Shares.
+var (
+	AtPeak    = func(use SiteUse) Amount { return use.AtPeak }
+	Allocated = func(use SiteUse) Amount { return use.Allocated }
+	Copied    = func(use SiteUse) Amount { return use.Copied }
+	Finalized = func(use SiteUse) Amount { return use.Finalized }
+)

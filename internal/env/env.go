@@ -1,0 +1,50 @@
+// Package env reads gpumem's environment variables.
+package env
+
+import (
+	"fmt"
+	"os"
+	"strings"
+)
+
+// Variables are those that can change a verdict.
+var Variables = []string{"GPUMEM_DEVICE", "GPUMEM_CUPTI", "CUDA_VISIBLE_DEVICES"}
+
+// Off is the CUPTI of Settings that asks for gauge mode.
+const Off = "off"
+
+// Settings is what the environment asks for.
+type Settings struct {
+	Simulated bool
+	Strict    bool   // whatever would skip fails
+	CUPTI     string // a path, Off, or "" to search
+}
+
+// Read returns the settings as they are now.
+func Read() (s Settings, err error) {
+	switch value := os.Getenv("GPUMEM_DEVICE"); fold(value) {
+	case "":
+	case "gpu":
+		s.Strict = true
+	case "sim":
+		s.Simulated = true
+	default:
+		return s, fmt.Errorf("GPUMEM_DEVICE=%q is unknown; set it to gpu or sim, or leave it unset", value)
+	}
+	switch value := os.Getenv("GPUMEM_CUPTI"); fold(value) {
+	case "":
+	case Off:
+		s.CUPTI = Off
+	default:
+		s.CUPTI = value
+	}
+	return s, nil
+}
+
+func fold(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
+
+// Strict reports whether what cannot be measured must fail instead of skip.
+func Strict() bool {
+	s, _ := Read()
+	return s.Strict
+}

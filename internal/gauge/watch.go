@@ -1,0 +1,104 @@
+package gauge
+
+import (
+	"cmp"
+	"sync/atomic"
+
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/meter"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/reclaim"
+	"github.com/gpumem/gpumem/internal/source"
+)
+
+type watch struct {
+	*Gauge
+	scope *ledger.Scope
+	base  meter.Readings
+	kept  int64
+	dealt atomic.Int64 // growth since base that scopes inside have judged or kept
+	fault error
+}
+
+type growth struct {
+	now      meter.Readings
+	byDevice map[int]int64
+	net      int64
+	doubt    *doubt.Doubt
+}
+
+// Watch implements source.Source.
+func (g *Gauge) Watch(s *ledger.Scope) source.Watch {
+	// Older garbage must go first: freed in mid-block, it would hide a leak.
+	if readings, _ := g.read(); len(readings) > 0 {
+		reclaim.Collect(func() (bool, uint64) { return true, 0 })
+	}
+	w := &watch{Gauge: g, scope: s}
+	w.base, w.fault = g.read()
+	g.watches.Store(s, w)
+	return w
+}
+
+func (w *watch) growth() (g growth) {
+	now, fault := w.read()
+	g.now, w.fault = now, cmp.Or(w.fault, fault)
+	if g.byDevice, g.doubt = meter.Growth(w.base, now); len(now)+len(w.base) == 0 {
+		g.doubt = doubt.Of(doubt.NoContext)
+	}
+	if g.doubt == nil {
+		g.net = -w.dealt.Load()
+		for _, grown := range g.byDevice {
+			g.net += grown
+		}
+	}
+	return g
+}
+
+// dealWith tells the scopes around this one of growth that is not theirs to judge.
+func (w *watch) dealWith(bytes int64) {
+	for _, s := range w.ledger.Around(w.scope) {
+		if outer, ok := w.watches.Load(s); ok {
+			outer.(*watch).dealt.Add(bytes)
+		}
+	}
+}
+
+func (w *watch) EndWarmup() {
+	g := w.growth()
+	w.dealWith(g.net)
+	w.base, w.kept = g.now, g.net
+	w.dealt.Store(0)
+}
+
+func (w *watch) Left() (bool, uint64) {
+	g := w.growth()
+	return g.net > 0 || g.doubt != nil, 0
+}
+
+func (w *watch) Close(o *outcome.Outcome, judged bool) error {
+	g := w.growth()
+	if judged && g.net > 0 {
+		w.dealWith(g.net)
+	}
+	w.watches.Delete(w.scope)
+	o.SetUsage(w.ledger.Close(w.scope, judged))
+	o.Gauge = &outcome.Gauge{Growth: g.byDevice, Kept: w.kept, Step: meter.Resolution, Fallback: w.fallback}
+	o.Figures[outcome.Leaks].N = g.net
+	shrank := g.net < 0
+	for device, grown := range g.byDevice {
+		shrank, o.Gauge.Counter = shrank || grown < 0, g.now[device].Source
+	}
+	if o.Overlapped {
+		g.doubt = cmp.Or(g.doubt, doubt.Of(doubt.Overlapped))
+	}
+	if shrank {
+		o.Degrade(outcome.AtLeast, doubt.Of(doubt.FreedOlder), outcome.Leaks)
+	}
+	o.Degrade(outcome.Unknown, g.doubt, outcome.Leaks)
+	unseen := &doubt.Doubt{Cause: doubt.NoFigure, Because: w.fallback}
+	for f := outcome.Leaks + 1; f < outcome.Figures; f++ {
+		o.Degrade(outcome.Unknown, unseen, f)
+	}
+	return w.fault
+}

@@ -1,0 +1,107 @@
+// Package outcome is what was measured of a check, or of the whole process, as plain data.
+package outcome
+
+import (
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// Outcome is everything that was measured of a block.
+type Outcome struct {
+	*ledger.Usage
+	Figures [Figures]Value
+	Doubts  []*doubt.Doubt // those that bear on every figure
+	Faults  []Fault
+
+	Gauge      *Gauge // nil unless the figures come from counters
+	Simulated  bool
+	WholeSuite bool       // the block is a package's tests
+	Injection  *Injection // nil outside FailEachAlloc
+	DeviceName func(device int) string
+	ErrorName  func(code int) string
+
+	Counters []Counter
+	Heaps    []Heap
+	Traffic  map[*ledger.Kernel]DRAM
+
+	// These are only ever notes.
+	NotWaited, Pending, Unreported *doubt.Doubt
+	Stacks                         []StackGrowth
+	IdleInPools                    int64
+	PrimarySize                    map[int]int64 // by device; absent if not known
+}
+
+// Fault is an error of the device's, or a panic in one of the user's functions.
+type Fault struct {
+	Err      error
+	OnDevice bool
+}
+
+// Gauge is what counters showed.
+type Gauge struct {
+	Growth   map[int]int64 // by device
+	Kept     int64         // by warm-up
+	Step     int64
+	Counter  string
+	Fallback *doubt.Doubt // why there is no trace
+}
+
+// Injection is one run of FailEachAlloc.
+type Injection struct {
+	Nth, Of int         // the allocation that was to fail, and how many the first run made
+	Calls   int         // how many this run made
+	Site    *stack.Site // of the one that failed; nil if none did
+	Doubt   *doubt.Doubt
+}
+
+// Counter is a library's own count of what it holds.
+type Counter struct {
+	Name          string
+	Before, After int64
+}
+
+// Heap is what a block did to one context's in-kernel heap.
+type Heap struct {
+	Device     int
+	Size, Room int64    // afterwards
+	Leaked     int64    // an estimate; 0 if the heap is as it was
+	Suspects   []string // the mangled names of the kernels that could have leaked it
+}
+
+// DRAM is traffic between a device's cache and its memory.
+type DRAM struct{ Read, Written int64 }
+
+// StackGrowth is the driver's enlarging of a context's kernel stack.
+type StackGrowth struct {
+	Kernel   string
+	From, To int64 // for each thread
+	Bytes    int64
+}
+
+// Step is a step of reclaim.
+type Step uint8
+
+// Cheapest first.
+const (
+	Wait Step = iota
+	Hooks
+	Collect
+	HooksAgain
+	Trim
+	Steps
+)
+
+// Holdings is what a source knows that the whole process holds.
+type Holdings struct {
+	Live   []ledger.Holding
+	Gauged map[int]int64 // by device; nil unless the source is the gauge
+	Doubt  *doubt.Doubt
+}
+
+// Reclaimed is what each step of reclaim gave back to the driver.
+type Reclaimed struct {
+	Bytes     [Steps]int64
+	Pending   *doubt.Doubt
+	Simulated bool
+}

@@ -1,0 +1,160 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+// sum is holdings added up.
+type sum struct {
+	memory  ledger.Amount
+	handles map[ledger.Kind]int
+	devices map[int]bool
+}
+
+func total(holdings []ledger.Holding) sum {
+	if len(holdings) == 0 {
+		return sum{}
+	}
+	s := sum{handles: map[ledger.Kind]int{}, devices: map[int]bool{}}
+	for _, h := range holdings {
+		s.devices[h.Device] = true
+		switch {
+		case h.Kind == ledger.Library:
+			s.handles[ledger.Module] += h.Count
+		case h.Kind.IsHandle():
+			s.handles[h.Kind] += h.Count
+		default:
+			s.memory = s.memory.Plus(h.Amount)
+		}
+	}
+	return s
+}
+
+func (s sum) String() string {
+	var parts []string
+	if s.memory.Count > 0 {
+		parts = append(parts, allocations(s.memory))
+	}
+	for _, kind := range slices.Sorted(maps.Keys(s.handles)) {
+		parts = append(parts, Count(s.handles[kind], kind.String()))
+	}
+	return List(parts)
+}
+
+func allocations(a ledger.Amount) string {
+	return Bytes(a.Bytes) + " in " + Count(a.Count, "allocation")
+}
+
+// on names devices, as in " on device 0 (NVIDIA H100)".
+func on(o *outcome.Outcome, devices map[int]bool) string {
+	var names []string
+	for _, device := range slices.Sorted(maps.Keys(devices)) {
+		names = append(names, fmt.Sprintf("device %d (%s)", device, o.DeviceName(device)))
+	}
+	return " on " + List(names)
+}
+
+func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
+	leaked := total(v.Leaks)
+	headline := "leaked " + leaked.String() + on(v.Outcome, leaked.devices)
+	if f.Bound > 0 && f.Value > f.Bound {
+		headline += "; MaxLeak is " + Bytes(f.Bound)
+	} else if f.Bound > 0 {
+		headline += "; MaxLeak permits bytes, never handles"
+	}
+	var rows []Row
+	for _, h := range v.Leaks {
+		rows = append(rows, leakRow(v.Outcome, h, len(leaked.devices) > 1))
+	}
+	return finding{headline, table(rows), leakAdvice(v.Outcome, v.Leaks)}
+}
+
+func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
+	devices := map[int]bool{}
+	for device, grown := range o.Gauge.Growth {
+		if grown > 0 {
+			devices[device] = true
+		}
+	}
+	headline := fmt.Sprintf("this process's memory grew by %s%s", Bytes(f.Value), on(o, devices))
+	if f.Bound > 0 {
+		headline += "; MaxLeak is " + Bytes(f.Bound)
+	}
+	return finding{headline, nil, "Free it, or use Run with Warmup(1) if it is a cache, or code that CUDA loads once."}
+}
+
+func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
+	row := Row{Amount: h.Amount, Each: h.Each, API: h.Site.API, Frames: h.Site.Frames()}
+	if h.Kind.IsHandle() {
+		row.Handle = h.Kind.String()
+	}
+	remark := func(format string, args ...any) { row.Remarks = append(row.Remarks, fmt.Sprintf(format, args...)) }
+	if nameDevice {
+		remark("on device %d", h.Device)
+	}
+	if test := h.Site.TestFunction(); o.WholeSuite && test != "" {
+		remark("in %s", Function(stack.Frame{Function: test}))
+	}
+	switch {
+	case o.Runs == 1:
+	case h.Runs == o.Runs:
+		remark("grows every run")
+	case h.Runs == 1:
+		remark("grew once in %d runs", o.Runs)
+	default:
+		remark("grew in %d of %d runs", h.Runs, o.Runs)
+	}
+	if h.Kind == ledger.Graphed {
+		remark("allocated by a graph's launch; destroying the graph does not free it")
+	}
+	if h.TornDown {
+		remark("released only by context teardown")
+	}
+	if f := h.FailedFree; f != nil {
+		remark("%s at %s failed with %s", f.Site.API, Where(f.Site), o.ErrorName(f.Code))
+	}
+	switch {
+	case h.Claim == ledger.Doubted:
+		remark("a stray that may belong to any of %s", List(h.Rivals))
+	case h.Claim == ledger.Stray:
+		remark("a stray: made on a thread or goroutine that this check did not start")
+	case len(h.Rivals) > 0:
+		remark("made on a goroutine that this check started, which may also have worked for %s", List(h.Rivals))
+	}
+	return row
+}
+
+func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
+	all := func(is func(ledger.Holding) bool) bool {
+		return !slices.ContainsFunc(leaks, func(h ledger.Holding) bool { return !is(h) })
+	}
+	switch {
+	case all(func(h ledger.Holding) bool { return h.FailedFree != nil }):
+		return "Fix the call that failed to free it, and check its error."
+	case all(func(h ledger.Holding) bool { return h.TornDown }):
+		return "Free it before its context ends."
+	case o.Injection != nil && o.Injection.Site != nil:
+		return "Free it before returning that error."
+	case o.WholeSuite:
+		return "Free it, or pass IgnoreLeak to CheckMain if it is meant to last."
+	case all(func(h ledger.Holding) bool { return h.Claim >= ledger.Stray }):
+		return "Free it, use Run with Warmup(1) if it is a cache that fills once, or use OwnGoroutines if it is another test's."
+	case o.Runs > 1 && all(func(h ledger.Holding) bool { return h.Runs > 1 }):
+		return "Free it: it grows from run to run."
+	}
+	return "Free it, or use Run with Warmup(1) if it is a cache that fills once."
+}
+
+func finalized(shares []ledger.Share) string {
+	if bytes := ledger.Sum(shares); bytes > 0 {
+		return Bytes(bytes)
+	}
+	return "a handle"
+}

@@ -1,0 +1,184 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+const reuse = "Reuse buffers or work in place, or raise the limit."
+
+// figures holds each figure's limit and fields of Report, and for a budget the words of its finding.
+var figures = [outcome.Figures]struct {
+	limit, fields    string
+	format           func(int64) string
+	headline, advice string
+}{
+	outcome.Leaks:      {limit: "leaks", fields: "Leaked"},
+	outcome.Peak:       {"MaxPeak", "Peak", Bytes, "held %s at the peak", "Free some of these sooner, or raise the limit."},
+	outcome.Allocs:     {"MaxAllocs", "", number, "the number of allocations was %s", reuse},
+	outcome.AllocBytes: {"MaxAllocBytes", "", Bytes, "allocated %s", reuse},
+	outcome.Copied:     {"MaxCopied", "Copies", Bytes, "copied %s between host and device", "Keep the data on the device, or raise the limit."},
+	outcome.Totals:     {limit: "allocations", fields: "Allocs Allocated Pinned"},
+	outcome.Finalized:  {limit: "ExplicitFree", fields: "Finalized"},
+	outcome.HeapLeaks:  {limit: "DeviceHeap"},
+	outcome.Traffic:    {limit: "Traffic"},
+}
+
+// finding is a verdict.Finding in words.
+type finding struct {
+	headline string
+	details  []string
+	advice   string
+}
+
+func word(v *verdict.Verdict, f verdict.Finding) finding {
+	o := v.Outcome
+	switch f.Kind {
+	case verdict.Leak:
+		return leakFinding(v, f)
+	case verdict.Growth:
+		return growthFinding(o, f)
+	case verdict.OverBudget:
+		return budgetFinding(o, f)
+	case verdict.Finalizer:
+		return finding{finalized(f.Sites) + " was freed only by a finalizer or cleanup, which ExplicitFree forbids", sharesTable(f.Sites),
+			"Free it when you are done with it: the collector does not know that the device is filling up."}
+	case verdict.HeapLeak:
+		return heapFinding(o, o.Heaps[f.Index])
+	case verdict.CounterGrew:
+		return finding{fmt.Sprintf("counter %q grew by %d, from %d to %d", o.Counters[f.Index].Name, f.Value-f.Bound, f.Bound, f.Value), nil,
+			"Give back what the block took from that library, or use Run with Warmup(1) if it takes it only once."}
+	default:
+		fault := o.Faults[f.Index]
+		if fault.OnDevice {
+			return finding{fault.Err.Error(), nil, "Find the kernel or call at fault: compute-sanitizer names it."}
+		}
+		return finding{fault.Err.Error(), nil, "Fix that, and run the test again."}
+	}
+}
+
+func budgetFinding(o *outcome.Outcome, f verdict.Finding) finding {
+	budget := verdict.Budgets[f.Index]
+	words, sites := figures[budget.Figure], slices.Clone(f.Sites)
+	if budget.Figure == outcome.Allocs {
+		slices.SortStableFunc(sites, func(a, b ledger.Share) int { return cmp.Compare(b.Count, a.Count) })
+	}
+	headline, details := fmt.Sprintf(words.headline, words.format(f.Value)), sharesTable(sites)
+	if budget.PerRun && o.Runs > 1 {
+		headline += fmt.Sprintf(" in the worst of %d runs", o.Runs)
+		details = append(details, "  these are totals over all runs")
+	}
+	return finding{fmt.Sprintf("%s; %s is %s", headline, words.limit, words.format(f.Bound)), details, words.advice}
+}
+
+func heapFinding(o *outcome.Outcome, h outcome.Heap) finding {
+	details := []string{fmt.Sprintf("  the heap is %s, and about %s of it can still be allocated", Bytes(h.Size), About(h.Room))}
+	if len(h.Suspects) > 0 {
+		details = append(details, "  kernels that could have done it: "+kernelNames(h.Suspects...))
+	}
+	return finding{
+		fmt.Sprintf("leaked about %s of the in-kernel heap%s", About(h.Leaked), on(o, map[int]bool{h.Device: true})),
+		append(details, "  no reclaim can get it back: only a kernel's free, or the end of the context"),
+		"Match each malloc or new in the kernel with a free or delete.",
+	}
+}
+
+func (f finding) title(o *outcome.Outcome, first bool) string {
+	text := f.headline
+	if o.Simulated && !strings.Contains(text, "simulated") { // as it does where it names the device
+		text += simulatedMark(true)
+	}
+	if first && o.Injection != nil {
+		text = circumstance(o.Injection) + ", " + text
+	}
+	return "gpumem: " + text
+}
+
+// Headline is the first line of a verdict's Failure, which it must have.
+func Headline(v *verdict.Verdict) string { return word(v, v.Findings[0]).title(v.Outcome, true) }
+
+// Failure is every finding, then totals, notes and doubts, and last the next steps. It is "" if there is no finding.
+func Failure(v *verdict.Verdict) string {
+	if len(v.Findings) == 0 {
+		return ""
+	}
+	o := v.Outcome
+	var lines, after, advice []string
+	for i, each := range v.Findings {
+		f := word(v, each)
+		lines = append(append(lines, f.title(o, i == 0)), f.details...)
+		if !slices.Contains(advice, f.advice) {
+			advice = append(advice, f.advice)
+		}
+	}
+	if o.Total.Allocated.Count > 0 {
+		after = append(after, fmt.Sprintf("allocated %s, peak %s", allocations(o.Total.Allocated), Bytes(o.Peak)))
+	}
+	after = append(after, notes(v)...)
+	for _, why := range Doubts(v) {
+		after = append(after, "could not measure: "+why)
+	}
+	return strings.Join(lines, "\n") + "\n  " + strings.Join(append(after, advice...), "\n  ")
+}
+
+// EndedEarly is the Failure of a test that had failed or skipped before its verdict.
+func EndedEarly(v *verdict.Verdict) string {
+	return Failure(v) + "\n  (This may only follow from the test's ending early.)"
+}
+
+// Doubts is each limit that could not be measured, with the cause and the fix.
+func Doubts(v *verdict.Verdict) (texts []string) {
+	for _, d := range v.Doubts {
+		var limits []string
+		for _, f := range d.Figures {
+			limits = append(limits, figures[f].limit)
+		}
+		text := Doubt(d.Doubt)
+		switch gauge := v.Outcome.Gauge; {
+		case d.Cause == doubt.StrayLeak:
+			text = fmt.Sprintf("%v from %s %s", total(d.Alive), Where(d.Alive[0].Site), Doubt(&doubt.Doubt{Cause: d.Cause, Names: d.Alive[0].Rivals}))
+		case d.Cause == doubt.Strays && figures[d.Figures[0]].format != nil:
+			text = fmt.Sprintf("strays that may belong to any of several tests could bring it to %s; %s", figures[d.Figures[0]].format(d.Most), strayFix)
+		case gauge != nil && slices.Contains(d.Figures, outcome.Leaks):
+			text += "; for the ledger: " + Doubt(gauge.Fallback)
+		}
+		if len(limits) > 0 {
+			text = List(limits) + ": " + text
+		}
+		texts = append(texts, text)
+	}
+	return texts
+}
+
+// Inexact is a note for each doubt about the figures of a Report.
+func Inexact(o *outcome.Outcome) (notes []string) {
+	var values []outcome.Value
+	fields := map[*doubt.Doubt][]string{}
+	for f, value := range o.Figures {
+		if value.Doubt == nil || figures[f].fields == "" {
+			continue
+		}
+		if fields[value.Doubt] == nil {
+			values = append(values, value)
+		}
+		fields[value.Doubt] = append(fields[value.Doubt], strings.Fields(figures[f].fields)...)
+	}
+	for _, value := range values {
+		precision := "unknown"
+		if value.Precision == outcome.AtLeast {
+			precision = "only a lower bound"
+		}
+		notes = append(notes, fmt.Sprintf("not exact: %s, %s: %s", List(fields[value.Doubt]), precision, Doubt(value.Doubt)))
+	}
+	return notes
+}
+
+// Log joins notes into one message.
+func Log(notes []string) string { return "gpumem: " + strings.Join(notes, "\n  ") }
