@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [cuda]
+  build-tags: [cuda, nvml]
 linters:
   default: standard
   enable: [errorlint, exhaustive, gocritic, misspell, nolintlint, revive, unconvert, unparam]

@@ -17,13 +17,6 @@ func TestMain(m *testing.M) {
 	gpumemtest.CheckMain(m)
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func check(t *testing.T, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
@@ -35,8 +28,8 @@ func errorOf[T any](_ T, err error) error { return err }
 
 func TestCopiesAndKernelsOnBothQueues(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
-	stream, module := must(ctx.NewStream()), must(ctx.LoadPTX(cudatest.Kernels))
-	a, b, add := must(ctx.Alloc(12)), must(stream.Alloc(12)), must(module.Kernel("add"))
+	stream, module := cudatest.Must(ctx.NewStream()), cudatest.Must(ctx.LoadPTX(cudatest.Kernels))
+	a, b, add := cudatest.Must(ctx.Alloc(12)), cudatest.Must(stream.Alloc(12)), cudatest.Must(module.Kernel("add"))
 	for _, q := range []cudaglue.Queue{ctx, stream} {
 		got, want := make([]float32, 3), []float32{2, 4, 6}
 		r := gpumemtest.Run(t, func() {
@@ -61,7 +54,7 @@ func TestCopiesAndKernelsOnBothQueues(t *testing.T) {
 func TestPinnedMemory(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
 	r := gpumemtest.Run(t, func() {
-		memory := must(ctx.AllocPinned(10))
+		memory := cudatest.Must(ctx.AllocPinned(10))
 		memory[9] = 1
 		check(t, ctx.FreePinned(memory[:0]))
 	})
@@ -73,7 +66,7 @@ func TestPinnedMemory(t *testing.T) {
 func TestLeakShowsOnlyTheCallersLines(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
 	var p cudaglue.Ptr
-	r := must(gpumemtest.Measure(func() { p = must(ctx.Alloc(1)) }))
+	r := cudatest.Must(gpumemtest.Measure(func() { p = cudatest.Must(ctx.Alloc(1)) }))
 	if got := r.Leaks[0].Stack[0].Function; got != "github.com/gpumem/gpumem/cudaglue_test.TestLeakShowsOnlyTheCallersLines.func1" {
 		t.Errorf("the innermost frame is %s", got)
 	}
@@ -82,9 +75,9 @@ func TestLeakShowsOnlyTheCallersLines(t *testing.T) {
 
 func TestAllocAndFreeTakeNoGoMemory(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
-	stream := must(ctx.NewStream())
+	stream := cudatest.Must(ctx.NewStream())
 	if n := testing.AllocsPerRun(100, func() {
-		if ctx.Free(must(ctx.Alloc(1))) != nil || stream.Free(must(stream.Alloc(1))) != nil {
+		if ctx.Free(cudatest.Must(ctx.Alloc(1))) != nil || stream.Free(cudatest.Must(stream.Alloc(1))) != nil {
 			t.Fail()
 		}
 	}); n != 0 {
@@ -95,8 +88,8 @@ func TestAllocAndFreeTakeNoGoMemory(t *testing.T) {
 
 func TestBadInputIsAnError(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
-	module := must(ctx.LoadPTX(cudatest.Kernels))
-	tiled, one := must(module.Kernel("tiled")), cudaglue.Grid{Blocks: 1, Threads: 1}
+	module := cudatest.Must(ctx.LoadPTX(cudatest.Kernels))
+	tiled, one := cudatest.Must(module.Kernel("tiled")), cudaglue.Grid{Blocks: 1, Threads: 1}
 	for _, c := range []struct {
 		err  error
 		says string
@@ -135,9 +128,9 @@ func TestBadInputIsAnError(t *testing.T) {
 }
 
 func TestUseAfterCloseIsAnError(t *testing.T) {
-	shared, ctx := cudaglue.ForTest(t), must(cudaglue.Open(0))
-	stream, module := must(shared.NewStream()), must(shared.LoadPTX(cudatest.Kernels))
-	kernel := must(module.Kernel("nothing"))
+	shared, ctx := cudaglue.ForTest(t), cudatest.Must(cudaglue.Open(0))
+	stream, module := cudatest.Must(shared.NewStream()), cudatest.Must(shared.LoadPTX(cudatest.Kernels))
+	kernel := cudatest.Must(module.Kernel("nothing"))
 	check(t, ctx.Close(), stream.Close(), module.Close())
 	for i, err := range []error{
 		ctx.Close(), errorOf(ctx.Alloc(1)), ctx.Free(0), ctx.Wait(), ctx.Do(func() error { return nil }), errorOf(ctx.LoadPTX("")),
@@ -154,7 +147,7 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 func TestCloseWhileOthersCall(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
 	gpumemtest.Check(t)
-	stream := must(ctx.NewStream())
+	stream := cudatest.Must(ctx.NewStream())
 	var started, callers sync.WaitGroup
 	started.Add(8)
 	for range 8 {
@@ -200,8 +193,8 @@ func TestDoRestoresTheThreadsContext(t *testing.T) {
 func TestClosingTheContextHidesNoLeak(t *testing.T) {
 	cudatest.Child(t, cudatest.Want{Status: "FAIL", Says: []string{"leaked 1 B", "released only by context teardown"}}, func(t *testing.T) {
 		gpumemtest.Check(t)
-		ctx := must(cudaglue.Open(0))
-		must(ctx.Alloc(1))
+		ctx := cudatest.Must(cudaglue.Open(0))
+		cudatest.Must(ctx.Alloc(1))
 		check(t, ctx.Close())
 	})
 }

@@ -40,6 +40,7 @@ func gaugeVerdicts(t *testing.T) {
 	clean := gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) })
 	equal(t, "Method", clean.Method, gpumemtest.Gauge)
 	equal(t, "Resolution", clean.Resolution, 2*MiB)
+	notes(t, clean, "not exact: Peak, Copies, Allocs, Allocated, Pinned and Finalized, unknown: counters do not show that")
 
 	leak := func() { g.Buffer(64 * MiB) }
 	before := gpumemtest.TakeSnapshot(t)

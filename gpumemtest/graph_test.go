@@ -51,6 +51,23 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 				}
 			})
 		},
+		"captured into a given graph": func(frees bool) uintptr {
+			graph := g.Make("cuGraphCreate", 0)
+			g.Call("cuStreamBeginCaptureToGraph", stream, graph, 0, 0, 0, cuda.CaptureRelaxed)
+			if address = g.Make("cuMemAllocAsync", KiB, stream); frees {
+				g.Call("cuMemFreeAsync", address, stream)
+			}
+			return g.Call("cuStreamEndCapture", stream, cuda.Out)
+		},
+		"added in mid-capture": func(frees bool) uintptr {
+			return g.Capture(stream, func() {
+				graph, alloc := cudatest.Must(g.Driver.GetAll(g.Context, "cuStreamGetCaptureInfo_v2", stream, cuda.Out, 0, cuda.Out, 0, 0))[1], node()
+				first := g.Make("cuGraphAddMemAllocNode", graph, 0, 0, cudatest.Ref(g, &alloc))
+				if address = alloc.Address; frees {
+					g.Make("cuGraphAddMemFreeNode", graph, cudatest.Ref(g, &first), 1, address)
+				}
+			})
+		},
 		"captured on a stream that joined": func(frees bool) uintptr {
 			side, event := g.Make("cuStreamCreate", cuda.StreamNonBlocking), g.Make("cuEventCreate", 0)
 			defer g.Call("cuStreamDestroy_v2", side)

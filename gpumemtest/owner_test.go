@@ -139,6 +139,7 @@ func TestStrayAmongSeveralChecksIsNobodys(t *testing.T) {
 	closeOther := openElsewhere(func() {})
 	temporary := func() { older(func() { g.Free(g.Alloc(10)) }) }
 	passes(t, measure(t, temporary, gpumemtest.MaxPeak(10), gpumemtest.Runs(2)))
+	notes(t, measure(t, temporary), "not exact: Peak, Allocs, Allocated and Pinned, only a lower bound")
 	buffer, host := g.Buffer(8), cudatest.Ref(g, new(int64))
 	for says, option := range map[string]gpumemtest.Option{
 		"MaxPeak": gpumemtest.MaxPeak(9), "MaxAllocs": gpumemtest.MaxAllocs(0), "MaxCopied": gpumemtest.MaxCopied(7), "ExplicitFree": gpumemtest.ExplicitFree(),

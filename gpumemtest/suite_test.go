@@ -73,3 +73,20 @@ func TestCheckMainRefusesBudgets(t *testing.T) {
 	equal(t, "whether it failed", err != nil, true)
 	cudatest.Contains(t, string(output), "CheckMain does not take the option MaxPeak")
 }
+
+func TestCachedResultIsNotReusedUnderOtherVariables(t *testing.T) {
+	cudatest.OnlySimulated(t)
+	t.Parallel()
+	m := cudatest.NewModule(t, map[string]string{"model_test.go": `package model
+import ("testing"; "github.com/gpumem/gpumem/gpumemtest")
+func TestMain(m *testing.M) { gpumemtest.CheckMain(m) }
+func TestNothing(*testing.T) {}`})
+	run := func(env ...string) string {
+		output, _ := m.Run(append(env, "CUDA_VISIBLE_DEVICES="), "go", "test", ".")
+		return output
+	}
+	run("GPUMEM_DEVICE=")
+	cudatest.Contains(t, run("GPUMEM_DEVICE="), "(cached)")
+	cudatest.Contains(t, run("GPUMEM_DEVICE=gpu"), "no GPU", "FAIL")
+	cudatest.Contains(t, run("GPUMEM_DEVICE=", "GPUMEM_CUPTI=/no/such.so"), "is of no use", "FAIL")
+}

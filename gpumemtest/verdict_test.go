@@ -34,7 +34,7 @@ func TestVerdicts(t *testing.T) {
 			defer g.Free(g.Alloc(1))
 			g.Buffer(1)
 		}},
-		"Check fails at its own line": {want{Status: "FAIL", Says: leaked, Omits: []string{"check.go", "result.go"}}, func(t *testing.T, g *cudatest.GPU) {
+		"Check fails at its own line": {want{Status: "FAIL", Says: leaked, Omits: []string{"check.go", "tell.go"}}, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Check(t)
 			g.Alloc(1)
 		}},
@@ -49,6 +49,11 @@ func TestVerdicts(t *testing.T) {
 		"Check skips after parallel subtests": {want{Status: "SKIP", Says: []string{"could not measure"}}, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Check(t, gpumemtest.MaxCopied(0))
 			t.Run("sub", func(t *testing.T) { t.Parallel(); launchEditedGraph(g) })
+		}},
+		"Check skips": {want{Status: "SKIP", Says: []string{"could not measure", "an earlier cleanup ran"}}, func(t *testing.T, g *cudatest.GPU) {
+			t.Cleanup(func() { t.Log("an earlier cleanup ran") })
+			gpumemtest.Check(t, gpumemtest.MaxCopied(0))
+			launchEditedGraph(g)
 		}},
 		"Check only logs after a failure": {want{Status: "FAIL", Says: append(leaked, "ending early")}, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Check(t)
@@ -65,7 +70,7 @@ func TestVerdicts(t *testing.T) {
 			g.Alloc(1)
 			panic("oops")
 		}},
-		"Run fails and goes on": {want{Status: "FAIL", Says: append(leaked, "went on with 1 B"), Omits: []string{"check.go", "result.go"}}, func(t *testing.T, g *cudatest.GPU) {
+		"Run fails and goes on": {want{Status: "FAIL", Says: append(leaked, "went on with 1 B"), Omits: []string{"check.go", "tell.go"}}, func(t *testing.T, g *cudatest.GPU) {
 			t.Log("went on with", gpumemtest.Run(t, func() { g.Alloc(1) }).Leaked)
 		}},
 		"Run recovers no panic": {want{Status: "FAIL", Exit: 2, Says: []string{"panic: oops"}, Omits: leaked}, func(t *testing.T, g *cudatest.GPU) {

@@ -19,13 +19,6 @@ import (
 
 func TestMain(m *testing.M) { cudatest.Main(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // newContext's contexts last for good: closing a cu.Ctx races with its worker.
 func newContext(t *testing.T) *cu.Ctx {
 	cudatest.OpenBare(t)
@@ -34,7 +27,7 @@ func newContext(t *testing.T) *cu.Ctx {
 
 func expect(t *testing.T, leaked gpumemtest.Bytes, f func(), opts ...gpumemtest.Option) gpumemtest.Report {
 	t.Helper()
-	r := must(gpumemtest.Measure(f, opts...))
+	r := cudatest.Must(gpumemtest.Measure(f, opts...))
 	if r.Leaked != leaked {
 		t.Fatalf("leaked %v, want %v: %v", r.Leaked, leaked, r.Err())
 	}
@@ -52,26 +45,26 @@ func TestPlainCallsNeedNoAdapter(t *testing.T) {
 	g := cudatest.Open(t)
 	runtime.LockOSThread()
 	g.In(0).Call("cuCtxSetCurrent", g.Context)
-	expect(t, 0, func() { must(0, cu.MemFree(must(cu.MemAlloc(1)))) })
-	namesTest(t, expect(t, 1, func() { must(cu.MemAlloc(1)) }))
+	expect(t, 0, func() { cudatest.Must(0, cu.MemFree(cudatest.Must(cu.MemAlloc(1)))) })
+	namesTest(t, expect(t, 1, func() { cudatest.Must(cu.MemAlloc(1)) }))
 }
 
 func TestWrapNamesTheCallersLine(t *testing.T) {
 	plain := newContext(t)
 	ctx := Wrap(Wrap(plain))
-	cudatest.Contains(t, expect(t, 1, func() { must(plain.MemAlloc(1)) }).Failure, "a stray")
-	namesTest(t, expect(t, 1, func() { must(ctx.MemAlloc(1)) }, gpumemtest.OwnGoroutines()))
-	namesTest(t, expect(t, 0, func() { must(ctx.MakeStream(cu.DefaultStream)) }))
-	namesTest(t, expect(t, 2, func() { must(0, ctx.Do(func() error { _, err := cu.MemAlloc(2); return err })) }))
-	expect(t, 0, func() { ctx.MemFree(must(ctx.MemAlloc(1))) })
+	cudatest.Contains(t, expect(t, 1, func() { cudatest.Must(plain.MemAlloc(1)) }).Failure, "a stray")
+	namesTest(t, expect(t, 1, func() { cudatest.Must(ctx.MemAlloc(1)) }, gpumemtest.OwnGoroutines()))
+	namesTest(t, expect(t, 0, func() { cudatest.Must(ctx.MakeStream(cu.DefaultStream)) }))
+	namesTest(t, expect(t, 2, func() { cudatest.Must(0, ctx.Do(func() error { _, err := cu.MemAlloc(2); return err })) }))
+	expect(t, 0, func() { ctx.MemFree(cudatest.Must(ctx.MemAlloc(1))) })
 }
 
 func TestWrapTellsLinesApartInGoCalledByC(t *testing.T) {
 	ctx := Wrap(newContext(t))
 	r := expect(t, 3, func() {
 		cudatest.FromC(false, func() {
-			must(ctx.MemAlloc(1))
-			must(ctx.MemAlloc(2))
+			cudatest.Must(ctx.MemAlloc(1))
+			cudatest.Must(ctx.MemAlloc(2))
 		})
 	})
 	if len(r.Leaks) != 2 {
@@ -85,7 +78,7 @@ func TestParallelChecksShareAWorker(t *testing.T) {
 	for size := range int64(8) {
 		checks.Go(func() {
 			ctx := Wrap(plain)
-			r, err := gpumemtest.Measure(func() { must(ctx.MemAlloc(size + 1)) }, gpumemtest.Runs(20))
+			r, err := gpumemtest.Measure(func() { cudatest.Must(ctx.MemAlloc(size + 1)) }, gpumemtest.Runs(20))
 			if err != nil || r.Leaked != gpumemtest.Bytes(20*(size+1)) {
 				t.Errorf("check %d leaked %v: %v", size, r.Leaked, err)
 			}
@@ -96,7 +89,7 @@ func TestParallelChecksShareAWorker(t *testing.T) {
 
 func TestStreamHandleIsTheDrivers(t *testing.T) {
 	ctx := newContext(t)
-	stream, buffer, host := must(ctx.MakeStream(cu.DefaultStream)), must(ctx.MemAlloc(8)), new(int64)
+	stream, buffer, host := cudatest.Must(ctx.MakeStream(cu.DefaultStream)), cudatest.Must(ctx.MemAlloc(8)), new(int64)
 	r := expect(t, 0, func() {
 		ctx.MemcpyHtoDAsync(buffer, unsafe.Pointer(host), 8, stream)
 		ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 4)
@@ -111,12 +104,12 @@ func TestFlushMakesQueuedCalls(t *testing.T) {
 	batched := cu.NewBatchedContext(cu.NewManuallyManagedContext(0, cu.SchedAuto), 0)
 	go func() { t.Error("the worker ended: ", batched.Run(nil)) }()
 	ctx, flush := Wrap(batched), gpumemtest.ReclaimWith(Flush(batched))
-	buffer, host := must(ctx.MemAlloc(8)), new(int64)
+	buffer, host := cudatest.Must(ctx.MemAlloc(8)), new(int64)
 
 	for range 100 {
-		expect(t, 0, func() { ctx.MemFree(must(ctx.MemAlloc(1))) }, flush)
+		expect(t, 0, func() { ctx.MemFree(cudatest.Must(ctx.MemAlloc(1))) }, flush)
 	}
-	namesTest(t, expect(t, 1, func() { must(ctx.MemAlloc(1)) }, flush))
+	namesTest(t, expect(t, 1, func() { cudatest.Must(ctx.MemAlloc(1)) }, flush))
 	queuedCopy := expect(t, 0, func() { ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 8) }, flush, gpumemtest.MaxCopied(0))
 	cudatest.Contains(t, queuedCopy.Failure, "copied 8 B")
 	runtime.KeepAlive(host)
@@ -125,7 +118,7 @@ func TestFlushMakesQueuedCalls(t *testing.T) {
 func TestQueuedFreeIsALeakUntilItIsMade(t *testing.T) {
 	ctx := newContext(t)
 	batched := cu.NewBatchedContext(ctx, 0)
-	block := func() { batched.MemFree(must(ctx.MemAlloc(1))) }
+	block := func() { batched.MemFree(cudatest.Must(ctx.MemAlloc(1))) }
 	expect(t, 1, block)
 	expect(t, 0, block, gpumemtest.ReclaimWith(batched.DoWork))
 }
@@ -134,7 +127,7 @@ func TestFlushWithoutAWorkerFails(t *testing.T) {
 	defer func(was time.Duration) { patience = was }(patience)
 	patience = time.Millisecond
 	ctx := newContext(t)
-	r, err := gpumemtest.Measure(func() { must(ctx.MemAlloc(1)) }, gpumemtest.ReclaimWith(Flush(cu.NewBatchedContext(ctx, 0))))
+	r, err := gpumemtest.Measure(func() { cudatest.Must(ctx.MemAlloc(1)) }, gpumemtest.ReclaimWith(Flush(cu.NewBatchedContext(ctx, 0))))
 	cudatest.Contains(t, fmt.Sprint(err), "no goroutine is serving the BatchedContext")
 	cudatest.Contains(t, r.Failure, "leaked 1 B")
 }

@@ -5,12 +5,11 @@ package readme
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/gpumem/gpumem/internal/cudatest"
 )
 
 const header = `package model
@@ -24,38 +23,18 @@ import (
 
 `
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func TestFirstExampleGivesTheOutputShown(t *testing.T) {
-	if _, err := exec.LookPath("go"); err != nil {
-		t.Skip(err)
-	}
-	root, dir := must(filepath.Abs("../..")), t.TempDir()
-	readme := string(must(os.ReadFile(filepath.Join(root, "README.md"))))
+	readme := string(cudatest.Must(os.ReadFile("../../README.md")))
 	block := func(language string) string {
 		_, rest, _ := strings.Cut(readme, "```"+language+"\n")
 		text, _, _ := strings.Cut(rest, "```")
 		return text
 	}
-	for name, text := range map[string]string{
-		"model_test.go": header + block("go"),
-		"go.mod":        "module example.com/model\ngo 1.26.0\n",
-		"go.work":       "go 1.26.0\nuse .\nuse " + strconv.Quote(root) + "\n",
-	} {
-		must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666))
-	}
-	cmd := exec.Command("go", "test")
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GPUMEM_DEVICE=sim", "GPUMEM_CUPTI=", "GOFLAGS=", "GOWORK="+filepath.Join(dir, "go.work"))
-	output, _ := cmd.CombinedOutput() // it is meant to fail
+	output, _ := cudatest.NewModule(t, map[string]string{"model_test.go": header + block("go")}).Run(nil, "go", "test")
 
 	// Only the time and the device's name may differ.
 	vague := func(text string) string { return regexp.MustCompile(`(?m) \([^()]*\)$`).ReplaceAllString(text, "") }
-	if want := vague(block("text")); want == "" || !strings.Contains(vague(string(output)), want+"FAIL\n") {
+	if want := vague(strings.TrimPrefix(block("text"), "--- ")); want == "" || !strings.Contains(vague(output), want+"FAIL\n") {
 		t.Errorf("the README shows\n%s\nbut the test prints\n%s", block("text"), output)
 	}
 }

@@ -95,6 +95,9 @@ word sim_cupti_lookup(const char *name) {
 		{"cuptiGetResultString", result_name},
 		{"simCuptiGoSilent", go_silent},
 		{"simCuptiGiveUp", give_up},
+		{"simHoldNextCall", sim_hold_next_call},
+		{"simIsHeld", sim_is_held},
+		{"simLetGo", sim_let_go},
 	};
 	for (size_t i = 0; i < sizeof table / sizeof *table && !sim_has_fault("cupti-missing"); i++)
 		if (strcmp(table[i].name, name) == 0) return (word)table[i].function;

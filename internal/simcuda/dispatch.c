@@ -84,6 +84,7 @@ static int dispatch(unsigned id, const word *given) {
 	result = f->body(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
 	pthread_mutex_unlock(&lock);
 	if (traced) {
+		sim_hold_if_asked();
 		call.site = 1;
 		call.context = sim_top();
 		sim_notify_call(id, &call);

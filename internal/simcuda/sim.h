@@ -108,6 +108,10 @@ static inline size_t round_up(size_t n, size_t step) { return (n + step - 1) / s
 int sim_has_fault(const char *name);
 void sim_notify_context(int created, struct context *);
 
+// hold.c
+int sim_hold_next_call(void), sim_is_held(int *), sim_let_go(void);
+void sim_hold_if_asked(void);
+
 // object.c
 struct object *sim_new_handle(enum type, struct context *);
 struct object *sim_new_range(enum type, struct context *, word base, size_t size);

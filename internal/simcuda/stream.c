@@ -91,14 +91,26 @@ int sim_break_captures(struct context *context, int only_if_strict) {
 	return result;
 }
 
-int sim_capture_begin(word stream) {
+int sim_capture_into(word stream, word graph) {
 	struct object *s;
 	TRY(sim_stream(stream, &s));
 	if (s == &legacy) return STREAM_CAPTURE_UNSUPPORTED;
 	if (s->owner) return ILLEGAL_STATE;
+	if (graph && !sim_find(graph, GRAPH)) return INVALID_VALUE;
 	if (open_captures == MAX_CAPTURES) return OUT_OF_MEMORY;
-	captures[open_captures].graph = s->owner = sim_new_handle(GRAPH, NULL);
+	captures[open_captures].graph = s->owner = graph ? sim_find(graph, GRAPH) : sim_new_handle(GRAPH, NULL);
 	captures[open_captures++].context = s->context;
+	return OK;
+}
+
+int sim_capture_begin(word stream) { return sim_capture_into(stream, 0); }
+
+int sim_capture_info(word stream, int *status, word *id, word *graph) {
+	struct object *s;
+	TRY(sim_stream(stream, &s));
+	*status = !s->owner ? 0 : s->owner->graph.broken ? 2 : 1;
+	if (id && s->owner) *id = s->owner->base;
+	if (graph && s->owner) *graph = s->owner->base;
 	return OK;
 }
 

@@ -2,6 +2,8 @@ package stack
 
 import (
 	"fmt"
+	"runtime"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -87,4 +89,23 @@ func FuzzParseID(f *testing.F) {
 			t.Errorf("got %d", got)
 		}
 	})
+}
+
+func TestSelfTestNamesWhatDoesNotHold(t *testing.T) {
+	assumptions["false"], assumptions["panics"] = func() bool { return false }, func() bool { panic("oops") }
+	defer delete(assumptions, "false")
+	defer delete(assumptions, "panics")
+	if broken := slices.Sorted(slices.Values(SelfTest())); !slices.Equal(broken, []string{"false", "panics"}) {
+		t.Errorf("got %q", broken)
+	}
+	ran := make(chan struct{})
+	runtime.SetFinalizer(new(*int), func(**int) { checkFinalizerRoot(); close(ran) })
+	runtime.GC()
+	if <-ran; LateSelfTest() != nil {
+		t.Error("a finalizer's root is not recognised")
+	}
+	defer finalizerRootUnknown.Store(false)
+	if checkFinalizerRoot(); LateSelfTest() == nil {
+		t.Error("a test was taken for a finalizer")
+	}
 }
