@@ -66,7 +66,7 @@ func TestWeWaitForACaptureThatIsBeginning(t *testing.T) {
 	stream, done := g.Stream(), make(chan struct{})
 	var waited atomic.Bool
 	inMidCall(g, func() {
-		go func() { gpumemtest.TakeSnapshot(t); waited.Store(true); close(done) }()
+		go func() { defer close(done); gpumemtest.TakeSnapshot(t); waited.Store(true) }()
 		equal(t, "whether we waited for the device", soon(&waited), false)
 	}, "cuStreamBeginCapture_v2", stream, cuda.CaptureRelaxed)
 	<-done
