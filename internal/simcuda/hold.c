@@ -10,9 +10,20 @@
 static __thread int holding;
 static atomic_int held;
 
-int sim_hold_next_call(void) { return holding = 1, OK; }
-int sim_is_held(int *out) { return *out = held, OK; }
-int sim_let_go(void) { return held = 0, OK; }
+int sim_hold_next_call(void) {
+	holding = 1;
+	return OK;
+}
+
+int sim_is_held(int *out) {
+	*out = held;
+	return OK;
+}
+
+int sim_let_go(void) {
+	held = 0;
+	return OK;
+}
 
 void sim_hold_if_asked(void) {
 	if (!holding) return;
