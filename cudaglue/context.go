@@ -8,6 +8,7 @@ package cudaglue
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -59,6 +60,8 @@ var forTests struct {
 // would. The context lasts as long as the process and counts for no check. It needs no Close.
 func ForTest(t testing.TB) *Context {
 	t.Helper()
+	runtime.LockOSThread() // so as to return on the same thread
+	defer runtime.UnlockOSThread()
 	d, err := device.Open()
 	forTests.Lock()
 	defer forTests.Unlock()

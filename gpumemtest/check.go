@@ -10,6 +10,7 @@ import (
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/stop"
+	"github.com/gpumem/gpumem/internal/testinfo"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
@@ -23,25 +24,32 @@ var errNoBlock = errors.New("the function to measure is nil; pass the block of G
 // that are registered later. If the test has failed or skipped by then, Check only logs.
 func Check(t testing.TB, opts ...Option) {
 	t.Helper()
+	defer measure.KeepThread()()
 	plan := planFor(t, inCheck, opts)
+	plan.ToTheEnd = true
 	check, err := measure.Open(plan)
 	if err != nil {
 		stop.Test(t, err)
 		return
 	}
+	tell := tellAtCleanup
+	if _, fuzzing := t.(*testing.F); fuzzing && flagValue("test.fuzz") != "" {
+		tell = tellWithWorkers(joinFuzzing(fuzzTarget))
+	}
 	t.Cleanup(func() {
 		t.Helper()
+		defer measure.KeepThread()()
 		if stack.Panicking() {
 			check.Abandon()
 			return
 		}
 		// A skipped test's log is rarely read, so its leaks pass to the check around it.
-		tellAtCleanup(t, verdict.Judge(plan.Limits, check.Finish(!t.Skipped())))
+		tell(t, verdict.Judge(plan.Limits, check.Finish(!t.Skipped())))
 	})
 	check.Begin()
 }
 
-// Run calls f on the caller's goroutine, reclaims, and fails the test if f leaked or exceeded
+// Run calls f on the caller's goroutine and thread, reclaims, and fails the test if f leaked or exceeded
 // a limit. The test goes on after such a failure, and ends if something could not be measured.
 func Run(t testing.TB, f func(), opts ...Option) Report {
 	t.Helper()
@@ -61,6 +69,7 @@ func AllocsPerRun(t testing.TB, runs int, f func()) float64 {
 // the call still judges its leaks. The error means that the report is empty or incomplete:
 // a bad option, a CUDA error, or ErrUnavailable. Without a device, f is not called.
 func Measure(f func(), opts ...Option) (Report, error) {
+	defer measure.KeepThread()()
 	plan, err := newPlan(inRun, opts)
 	if err != nil {
 		return Report{}, fmt.Errorf("gpumem: %w", err)
@@ -96,6 +105,7 @@ func run(plan measure.Plan, f func(), judged bool) (*verdict.Verdict, error) {
 
 func runFor(t testing.TB, plan measure.Plan, f func()) Report {
 	t.Helper()
+	defer measure.KeepThread()()
 	v, err := run(plan, f, !plan.OnlyCounts)
 	if err != nil {
 		stop.Test(t, err)
@@ -114,6 +124,6 @@ func planFor(t testing.TB, at entryPoint, opts []Option) measure.Plan {
 		t.Helper()
 		stop.Test(t, err)
 	}
-	plan.Name = t.Name()
+	plan.Name, plan.Test = t.Name(), testinfo.Of(t)
 	return plan
 }

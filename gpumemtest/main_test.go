@@ -30,10 +30,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// measure is Measure for a block that must be measurable.
+// measure is Measure for a block that must be measurable, and has no late frees.
 func measure(t testing.TB, f func(), opts ...gpumemtest.Option) gpumemtest.Report {
 	t.Helper()
-	r, err := gpumemtest.Measure(f, opts...)
+	r, err := gpumemtest.Measure(f, append(options{gpumemtest.Grace(0)}, opts...)...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,10 +25,7 @@ func caller(t *testing.T, library *cuda.Library) func(name string, args ...uintp
 }
 
 func nativeLibrary(t *testing.T) func(name string, args ...uintptr) {
-	g := cudatest.Open(t)
-	call := caller(t, cudatest.Build(t, "libnative.so.1", "cc", "-O2", "-fPIC", "testdata/native.c", "-lpthread"))
-	call("native_start", g.Driver.Symbol("cuCtxSetCurrent"), g.Driver.Symbol("cuMemAlloc_v2"), g.Driver.Symbol("cuMemFree_v2"), g.Context)
-	return call
+	return startNative(t, cudatest.Open(t), cudatest.Build(t, "libnative.so.1", "cc", "-O2", "-fPIC", "testdata/native.c", "-lpthread"))
 }
 
 func TestNativeLeakNamesItsLibrary(t *testing.T) {

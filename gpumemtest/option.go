@@ -3,6 +3,7 @@ package gpumemtest
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/measure"
@@ -41,7 +42,7 @@ var entryPointNames = map[entryPoint]string{
 }
 
 func newPlan(at entryPoint, opts []Option) (measure.Plan, error) {
-	plan := measure.Plan{Limits: verdict.NoLeak(), Runs: 1}
+	plan := measure.Plan{Limits: verdict.NoLeak(), Runs: 1, Grace: 500 * time.Millisecond}
 	for i, given := range opts {
 		switch o, ok := given.(option); {
 		case !ok:
@@ -119,14 +120,29 @@ func IgnoreLeak(name string) Option {
 	}
 }
 
+// IgnoreHandles is IgnoreLeak for streams, events and other handles only, as a library may keep
+// them for itself. Leaked bytes still fail. libtorch and XLA need no such option.
+func IgnoreHandles(name string) Option {
+	return option{
+		"IgnoreHandles", inChecks, require(name != "", "the full name of a function or the name of a shared library"),
+		func(p *measure.Plan) { p.IgnoreHandles = append(p.IgnoreHandles, name) },
+	}
+}
+
+// Grace is how long a check that is about to report a leak waits for late frees: 500 ms by
+// default, and 0 for not at all. The wait ends as soon as the memory is back.
+func Grace(limit time.Duration) Option {
+	return option{"Grace", inChecks, require(limit >= 0, "0 or a positive duration"), func(p *measure.Plan) { p.Grace = limit }}
+}
+
 // ExplicitFree fails a block that leaves memory or handles for finalizers or cleanups to free.
 func ExplicitFree() Option {
 	return option{"ExplicitFree", inChecks, nil, most(outcome.Finalized, 0)}
 }
 
 // ReclaimWith names a function that makes a library give back what it has cached or queued.
-// It may be called several times, or not at all if nothing is left to reclaim. With MaxCopied,
-// DeviceHeap or Traffic it is always called, so that queued copies and launches count.
+// It is called before the first measured run, so that a warm cache changes no figure, and after
+// the last as often as needed. With MaxCopied, DeviceHeap or Traffic that is at least once.
 func ReclaimWith(flush func()) Option {
 	return option{
 		"ReclaimWith", inChecks | inReclaim, require(flush != nil, "a function, not nil"),
@@ -144,13 +160,15 @@ func Counter(name string, read func() int64) Option {
 }
 
 // OwnGoroutines leaves out the work of older goroutines and native threads,
-// unless it is on a stream or in a context that the block created.
+// unless it is on a stream or in a context that the block created, or runs under its Context.
+// A note says how much that was. It also vouches that the block's goroutines work for no other test.
 func OwnGoroutines() Option {
 	return option{"OwnGoroutines", inBlocks, nil, func(p *measure.Plan) { p.OwnGoroutines = true }}
 }
 
 // OnlyStream gives the check all work on a stream, whoever submits it, and keeps other work out
 // of its budgets. Leaks of its own goroutines still fail it. Repeat it to name more streams.
+// The stream must be alive, and the claim ends when it is destroyed.
 func OnlyStream(s uintptr) Option {
 	return option{
 		"OnlyStream", inBlocks, require(s > cuda.PerThreadStream, "a stream that the program created, not a default stream, which all code shares"),

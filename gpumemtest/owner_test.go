@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/pprof"
 	"sync"
 	"testing"
@@ -85,7 +86,9 @@ func TestStrayGoesToTheOnlyCheck(t *testing.T) {
 		r := measure(t, block)
 		fails(t, r, "leaked 1 B", "a stray")
 		equal(t, "Stray", len(r.Leaks) == 1 && r.Leaks[0].Stray, true)
-		passes(t, measure(t, block, gpumemtest.OwnGoroutines()))
+		r = measure(t, block, gpumemtest.OwnGoroutines())
+		passes(t, r)
+		notes(t, r, "left out 1 B in 1 allocation", "Context(t)")
 	}
 }
 
@@ -133,7 +136,7 @@ func TestOnlyStreamNarrowsBudgetsButNotLeaks(t *testing.T) {
 	equal(t, "the difference in rows", cmp.Diff(rows, measure(t, block).Streams), "")
 }
 
-func TestStrayAmongSeveralChecksIsNobodys(t *testing.T) {
+func TestStrayAmongSeveralChecksIsADoubt(t *testing.T) {
 	g := cudatest.Open(t)
 	older := worker(t)
 	closeOther := openElsewhere(func() {})
@@ -150,7 +153,7 @@ func TestStrayAmongSeveralChecksIsNobodys(t *testing.T) {
 	first, err := gpumemtest.Measure(func() { older(func() { g.Alloc(1) }) })
 	couldNotMeasure(t, err, "1 B in 1 allocation", "may belong to any of")
 	passes(t, first)
-	fails(t, closeOther().Report, "leaked 1 B", "a stray that may belong to any of")
+	couldNotMeasure(t, closeOther().err, "1 B in 1 allocation", "gpumemtest.Context(t)")
 }
 
 func TestStraysLeaveCountsInDoubt(t *testing.T) {
@@ -183,7 +186,7 @@ func TestInnerCheckThatIsStillOpenHidesNoLeak(t *testing.T) {
 	fails(t, closeInner().Report, "leaked 1 B")
 }
 
-func TestStreamThatTwoChecksNameIsNobodys(t *testing.T) {
+func TestStreamThatTwoChecksNameIsADoubt(t *testing.T) {
 	g := cudatest.Open(t)
 	older, stream := worker(t), g.Stream()
 	closeOther := openElsewhere(func() {}, gpumemtest.OnlyStream(stream))
@@ -195,7 +198,7 @@ func TestStreamThatTwoChecksNameIsNobodys(t *testing.T) {
 		})
 	}, gpumemtest.OnlyStream(stream))
 	couldNotMeasure(t, err, "may belong to any of")
-	fails(t, closeOther().Report, "leaked 1 B")
+	couldNotMeasure(t, closeOther().err, "may belong to any of")
 }
 
 func TestAnotherTestsGoroutineIsNeverOurs(t *testing.T) {
@@ -205,12 +208,97 @@ func TestAnotherTestsGoroutineIsNeverOurs(t *testing.T) {
 	equal(t, "Allocs", closeOther().Allocs, 0)
 }
 
-func TestSharedWorkersLeakNamesTheOtherTests(t *testing.T) {
+func TestWorkerThatOneCheckStartsMayWorkForAnother(t *testing.T) {
 	g := cudatest.Open(t)
 	var shared func(func())
-	closeStarter := openElsewhere(func() { shared = worker(t) })
-	t.Run("user", func(t *testing.T) { gpumemtest.Run(t, func() { shared(func() { g.Alloc(1) }) }) })
-	fails(t, closeStarter().Report, "leaked 1 B", "may also have worked for "+t.Name()+"/user")
+	closeStarter := openElsewhere(func() { shared = worker(t) }, gpumemtest.MaxPeak(1))
+	_, err := gpumemtest.Measure(func() { shared(func() { g.Alloc(2) }) }, gpumemtest.MaxPeak(1), gpumemtest.Grace(0))
+	couldNotMeasure(t, err, "leaks: 2 B", "MaxPeak")
+	starter := closeStarter()
+	passes(t, starter.Report)
+	couldNotMeasure(t, starter.err, "leaks: 2 B", "MaxPeak")
+}
+
+func leakOnNewGoroutine(g *cudatest.GPU) { onGoroutine(func() { g.Alloc(2) }) }
+
+func TestGoroutineThatHasEndedWorkedOnlyForItsCheck(t *testing.T) {
+	g := cudatest.Open(t)
+	closeOther := openElsewhere(func() {}, gpumemtest.MaxAllocs(0))
+	fails(t, measure(t, func() { leakOnNewGoroutine(g) }, gpumemtest.MaxPeak(1)), "leaked 2 B", "MaxPeak is 1 B")
+	other := closeOther()
+	equal(t, "the other's error", other.err, nil)
+	passes(t, other.Report)
+}
+
+func TestHandlersOfASharedServerStayInDoubt(t *testing.T) {
+	g := cudatest.Open(t)
+	var server func(func())
+	closeStarter := openElsewhere(func() { server = worker(t) })
+	_, err := gpumemtest.Measure(func() { server(func() { leakOnNewGoroutine(g) }) }, gpumemtest.Grace(0))
+	couldNotMeasure(t, err, "leaks: 2 B")
+	passes(t, closeStarter().Report)
+}
+
+func TestOuterChecksWorkerAndStreamCountForTheInner(t *testing.T) {
+	g := cudatest.Open(t)
+	gpumemtest.Check(t)
+	shared, stream := worker(t), g.Stream()
+	fails(t, measure(t, func() { shared(func() { g.Free(g.Alloc(MiB)) }) }, gpumemtest.MaxPeak(KiB)), "held 1 MiB")
+	onStream := func() { shared(func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 1, stream), stream) }) }
+	equal(t, "AllocsPerRun", gpumemtest.AllocsPerRun(t, 3, onStream), 1)
+}
+
+func TestContextClaimsASharedWorkersJob(t *testing.T) {
+	g := cudatest.Open(t)
+	older, closeOther := worker(t), openElsewhere(func() {}, gpumemtest.MaxAllocs(0))
+	job := func() {
+		ctx := gpumemtest.Context(t)
+		older(func() { pprof.Do(ctx, pprof.Labels(), func(context.Context) { g.Alloc(1) }) })
+	}
+	fails(t, measure(t, job), "leaked 1 B")
+	fails(t, measure(t, job, gpumemtest.OwnGoroutines()), "leaked 1 B")
+	job() // for no check
+	other := closeOther()
+	equal(t, "the other's error", other.err, nil)
+	passes(t, other.Report)
+}
+
+func TestLostLabelHidesNothing(t *testing.T) {
+	g := cudatest.Open(t)
+	older, leak := worker(t), func() { g.Alloc(1) }
+	dropLabel := func() { pprof.Do(t.Context(), pprof.Labels("a", "b"), func(context.Context) {}) }
+	for _, opts := range []options{nil, {gpumemtest.OwnGoroutines()}} {
+		fails(t, measure(t, func() { dropLabel(); onGoroutine(leak) }, opts...), "leaked 1 B")
+		fails(t, measure(t, func() { onGoroutine(func() { dropLabel(); leak() }) }, opts...), "leaked 1 B")
+		fails(t, measure(t, func() {
+			dropLabel()
+			t.Run("a", func(t *testing.T) { t.Run("b", func(*testing.T) { leak() }) })
+		}, opts...), "leaked 1 B")
+	}
+	_, err := gpumemtest.Measure(func() { dropLabel(); older(leak) }, gpumemtest.OwnGoroutines())
+	couldNotMeasure(t, err, "replaced this check's profiler label")
+}
+
+func TestOnlyStreamNeedsALiveStream(t *testing.T) {
+	g := cudatest.Open(t)
+	_, err := gpumemtest.Measure(func() {}, gpumemtest.OnlyStream(12345))
+	cudatest.Contains(t, fmt.Sprint(err), "0x3039", "no")
+	if !g.Simulated {
+		return // only the simulator hands a handle out again for sure
+	}
+	older := worker(t)
+	older(runtime.LockOSThread)
+	var stream, again uintptr
+	renew := func() { g.Call("cuStreamDestroy_v2", stream); again = g.Make("cuStreamCreate", 0) }
+	older(func() { again = g.Make("cuStreamCreate", 0) })
+	for range 100 {
+		stream = again
+		r := measure(t, func() { older(func() { renew(); g.Make("cuMemAllocAsync", 1, again) }) }, gpumemtest.OnlyStream(stream), gpumemtest.MaxAllocs(0))
+		if passes(t, r); again == stream {
+			return
+		}
+	}
+	t.Error("the handle was never reused")
 }
 
 func TestOfParallelTestsExactlyTheLeakingOnesFail(t *testing.T) {

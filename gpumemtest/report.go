@@ -66,7 +66,7 @@ type Leak struct {
 	TornDown bool // it was released only by the end of its context
 }
 
-// Frame is a line of Go, or the place where a call entered a shared library.
+// Frame is a line of Go or of native code, or else the function by which a call entered a library.
 type Frame struct {
 	Function string
 	File     string
@@ -125,8 +125,8 @@ func newReport(v *verdict.Verdict) Report {
 	if o.Gauge != nil {
 		r.Method, r.Resolution = Gauge, Bytes(o.Gauge.Step)
 	}
-	for _, h := range v.Leaks {
-		r.Leaks = append(r.Leaks, Leak{newHolding(h), h.Claim >= ledger.Stray, h.TornDown})
+	for _, h := range ledger.Alike(v.Leaks) {
+		r.Leaks = append(r.Leaks, Leak{newHolding(h), h.Stray, h.TornDown})
 	}
 	var copies [3]ledger.Amount
 	for _, s := range o.Streams {
@@ -159,7 +159,7 @@ func newCopies(by [3]ledger.Amount) Copies {
 
 func newHolding(h ledger.Holding) Holding {
 	holding := Holding{Kind: h.Kind.String(), API: h.Site.API, Device: h.Device, Count: h.Count, Bytes: Bytes(h.Bytes)}
-	for _, f := range h.Site.Frames() {
+	for _, f := range h.Site.Shown() {
 		f.Function = render.Symbol(f.Function)
 		holding.Stack = append(holding.Stack, Frame(f))
 	}

@@ -36,7 +36,7 @@ func TestStressGivesNoWrongVerdict(t *testing.T) {
 						g.Free(kept)
 						kept = 0
 					}
-				}, gpumemtest.MaxAllocs(2), gpumemtest.MaxPeak(gpumemtest.Bytes(size)))
+				}, gpumemtest.Grace(0), gpumemtest.MaxAllocs(2), gpumemtest.MaxPeak(gpumemtest.Bytes(size)))
 				g.Free(kept)
 				if err != nil || r.Leaked != gpumemtest.Bytes(leaks*int64(size)) || (r.Err() != nil) != (leaks == 1) || r.Allocs != 2 {
 					t.Errorf("check %d: %v, %+v", n, err, r)

@@ -2,6 +2,7 @@ package gpumemtest
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"testing"
@@ -12,11 +13,12 @@ import (
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stop"
+	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // CheckMain runs a package's tests from TestMain, reports the leaks that no test's own check
-// did, and exits with the tests' status, or with 1 if they passed but leaked. The tests run
-// even without a GPU. It takes MaxLeak, IgnoreLeak, ExplicitFree, ReclaimWith and Counter.
+// did, and exits with the tests' status, or with 1 if they passed but leaked. The tests run even
+// without a GPU. It takes MaxLeak, IgnoreLeak, IgnoreHandles, ExplicitFree, ReclaimWith, Counter and Grace.
 //
 //	func TestMain(m *testing.M) { gpumemtest.CheckMain(m, gpumemtest.IgnoreLeak("libcufft.so")) }
 func CheckMain(m *testing.M, opts ...Option) {
@@ -28,33 +30,45 @@ func CheckMain(m *testing.M, opts ...Option) {
 		fmt.Fprintln(os.Stderr, stop.Explain(err))
 		os.Exit(1)
 	}
-	status, text, failed := guard(plan, m.Run)
-	if text != "" {
-		fmt.Fprintln(os.Stderr, text)
+	if !flag.Parsed() {
+		flag.Parse()
 	}
-	if err := env.TouchAfterTests(); err != nil {
-		failed = true // or go test could answer with this pass on another device
-		fmt.Fprintln(os.Stderr, stop.Explain(err))
+	withWorkers := joinFuzzing(fuzzMain)
+	status, end := guard(plan, m.Run)
+	if err := env.TouchAfterTests(); err != nil && !end.failed {
+		end = endingOf(err) // or go test could answer with this pass on another device
 	}
-	if status == 0 && failed {
+	if end = withWorkers(end); end.text != "" {
+		fmt.Fprintln(os.Stderr, end.text)
+	}
+	if status == 0 && end.failed {
 		status = 1
 	}
 	os.Exit(status)
 }
 
-func guard(plan measure.Plan, tests func() int) (status int, text string, failed bool) {
-	plan.Name, plan.WholeSuite = "TestMain", true
+func guard(plan measure.Plan, tests func() int) (status int, end ending) {
+	plan.Name, plan.WholeSuite, plan.ToTheEnd = "TestMain", true, true
 	v, err := run(plan, func() { status = tests() }, true)
+	if err != nil {
+		return tests(), endingOf(err)
+	}
+	return status, endingOfProcess(v)
+}
+
+func endingOfProcess(v *verdict.Verdict) ending {
 	switch {
-	case err != nil:
-		return tests(), stop.Explain(err), stop.Fails(err)
 	case len(v.Findings) > 0:
-		return status, render.Failure(v), true
+		return ending{render.Failure(v), true}
 	case v.Outcome.Figures[outcome.Leaks].Doubt.Is(doubt.NoContext):
-		return status, "", false // the tests that were selected need no GPU
+		return ending{} // the tests that were selected need no GPU
 	}
-	if err := render.Unmeasured(render.Doubts(v)...); err != nil {
-		return status, stop.Explain(err), stop.Fails(err)
+	return endingOf(render.Unmeasured(render.Doubts(v)...))
+}
+
+func endingOf(err error) ending {
+	if err == nil {
+		return ending{}
 	}
-	return status, "", false
+	return ending{stop.Explain(err), stop.Fails(err)}
 }

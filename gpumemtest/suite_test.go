@@ -11,6 +11,7 @@ import (
 // suiteOptions are what TestMain gives to CheckMain in a child process.
 var suiteOptions = map[string]options{
 	"none":      nil,
+	"no grace":  {gpumemtest.Grace(0)},
 	"one byte":  {gpumemtest.MaxLeak(1)},
 	"misplaced": {gpumemtest.MaxPeak(1)},
 }

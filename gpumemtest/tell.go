@@ -35,3 +35,16 @@ func tellAtCleanup(t testing.TB, v *verdict.Verdict) {
 		stop.AtCleanup(t, err)
 	}
 }
+
+// tellWithWorkers is tellAtCleanup for a fuzz target, whose inputs run in other processes.
+func tellWithWorkers(withWorkers func(ending) ending) func(testing.TB, *verdict.Verdict) {
+	return func(t testing.TB, v *verdict.Verdict) {
+		t.Helper()
+		switch end := withWorkers(endingOfProcess(v)); {
+		case end.failed:
+			t.Error(end.text)
+		case end.text != "":
+			t.Skip(end.text)
+		}
+	}
+}

@@ -30,7 +30,8 @@ func Wrap(ctx cu.Context) cu.Context {
 	}
 	handle := *cuda.At[uintptr](new(ctx.CUDAContext()))
 	turn, _ := turns.LoadOrStore(handle, new(sync.Mutex))
-	return &context{ctx, delegator, handle, turn.(*sync.Mutex)}
+	_, batched := ctx.(*cu.BatchedContext)
+	return &context{ctx, delegator, source.Workers{Context: handle, Functions: workers}, batched, turn.(*sync.Mutex)}
 }
 
 // turns holds a mutex for each context, since its worker can stand for only one caller at a time.
@@ -40,18 +41,30 @@ var workers = []string{"gorgonia.org/cu.(*Ctx).Run", "gorgonia.org/cu.(*BatchedC
 
 type context struct {
 	cu.Context
-	source source.Delegator
-	handle uintptr
-	turn   *sync.Mutex
+	source  source.Delegator
+	workers source.Workers
+	batched bool
+	turn    *sync.Mutex
 }
 
 func (c *context) delegate() (end func()) {
 	c.turn.Lock()
-	done := c.source.Delegate(c.handle, workers)
+	done := c.source.Delegate(c.workers)
 	return func() {
 		done()
 		c.turn.Unlock()
 	}
+}
+
+// queue is delegate for a call that a BatchedContext only queues. That takes no turn, so Do's function may make it.
+func (c *context) queue(api string, bytes int64) (end func()) {
+	if !c.batched {
+		return c.delegate()
+	}
+	if api != "" {
+		c.source.Expect(c.workers, source.Queued{API: api, Bytes: bytes})
+	}
+	return func() {}
 }
 
 func (c *context) Do(f func() error) error {
@@ -75,12 +88,12 @@ func (c *context) MemAllocPitch(width, height int64, element uint) (cu.DevicePtr
 }
 
 func (c *context) MemFree(p cu.DevicePtr) {
-	defer c.delegate()()
+	defer c.queue("", 0)()
 	c.Context.MemFree(p)
 }
 
 func (c *context) MemFreeHost(p unsafe.Pointer) {
-	defer c.delegate()()
+	defer c.queue("", 0)()
 	c.Context.MemFreeHost(p)
 }
 
@@ -105,17 +118,17 @@ func (c *context) Load(path string) (cu.Module, error) {
 }
 
 func (c *context) Memcpy(dst, src cu.DevicePtr, bytes int64) {
-	defer c.delegate()()
+	defer c.queue("cuMemcpy", bytes)()
 	c.Context.Memcpy(dst, src, bytes)
 }
 
 func (c *context) MemcpyHtoD(dst cu.DevicePtr, src unsafe.Pointer, bytes int64) {
-	defer c.delegate()()
+	defer c.queue("cuMemcpyHtoD", bytes)()
 	c.Context.MemcpyHtoD(dst, src, bytes)
 }
 
 func (c *context) MemcpyDtoH(dst unsafe.Pointer, src cu.DevicePtr, bytes int64) {
-	defer c.delegate()()
+	defer c.queue("cuMemcpyDtoH", bytes)()
 	c.Context.MemcpyDtoH(dst, src, bytes)
 }
 
@@ -130,6 +143,6 @@ func (c *context) MemcpyDtoHAsync(dst unsafe.Pointer, src cu.DevicePtr, bytes in
 }
 
 func (c *context) LaunchKernel(f cu.Function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared int, s cu.Stream, args []unsafe.Pointer) {
-	defer c.delegate()()
+	defer c.queue("cuLaunchKernel", 0)()
 	c.Context.LaunchKernel(f, gridX, gridY, gridZ, blockX, blockY, blockZ, shared, s, args)
 }

@@ -115,6 +115,32 @@ func TestFlushMakesQueuedCalls(t *testing.T) {
 	runtime.KeepAlive(host)
 }
 
+func TestQueuedCopyIsNotTheFlushers(t *testing.T) {
+	cudatest.OpenBare(t)
+	batched := cu.NewBatchedContext(cu.NewManuallyManagedContext(0, cu.SchedAuto), 0)
+	go func() { t.Error("the worker ended: ", batched.Run(nil)) }()
+	ctx, none := Wrap(batched), gpumemtest.MaxCopied(0)
+	buffer, host := cudatest.Must(ctx.MemAlloc(8)), new(int64)
+
+	_, err := gpumemtest.Measure(func() { ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 8) }, none)
+	cudatest.Contains(t, fmt.Sprint(err), "is still queued")
+	flusher := expect(t, 0, func() { ctx.MemFree(cudatest.Must(ctx.MemAlloc(1))); Flush(batched)() }, none)
+	if flusher.Err() != nil {
+		t.Error(flusher.Err())
+	}
+	runtime.KeepAlive(host)
+}
+
+func TestDoMayQueueAFree(t *testing.T) {
+	plain := newContext(t)
+	batched := cu.NewBatchedContext(plain, 0)
+	ctx := Wrap(batched)
+	expect(t, 0, func() {
+		buffer := cudatest.Must(plain.MemAlloc(1))
+		cudatest.Must(0, ctx.Do(func() error { ctx.MemFree(buffer); return nil }))
+	}, gpumemtest.ReclaimWith(batched.DoWork))
+}
+
 func TestQueuedFreeIsALeakUntilItIsMade(t *testing.T) {
 	ctx := newContext(t)
 	batched := cu.NewBatchedContext(ctx, 0)

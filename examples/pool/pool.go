@@ -3,7 +3,6 @@
 package pool
 
 import (
-	"errors"
 	"sync"
 
 	"github.com/gpumem/gpumem/cudaglue"
@@ -11,13 +10,19 @@ import (
 
 const blockSize = 1 << 20
 
+// Observer is told of each block. A *gpumemtest.Pool is one, so this package need not import that.
+type Observer interface {
+	Alloc(ptr uintptr, size int64)
+	Free(ptr uintptr)
+}
+
 // Pool hands out blocks of device memory, and keeps those that come back.
 type Pool struct {
-	ctx *cudaglue.Context
+	Context  *cudaglue.Context
+	Observer Observer // may be nil
 
-	mu    sync.Mutex
-	idle  []cudaglue.Ptr
-	inUse int64
+	mu   sync.Mutex
+	idle []cudaglue.Ptr
 }
 
 // Get returns a block.
@@ -26,10 +31,12 @@ func (p *Pool) Get() (block cudaglue.Ptr, err error) {
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
 		block, p.idle = p.idle[last], p.idle[:last]
-	} else if block, err = p.ctx.Alloc(blockSize); err != nil {
+	} else if block, err = p.Context.Alloc(blockSize); err != nil {
 		return 0, err
 	}
-	p.inUse++
+	if p.Observer != nil {
+		p.Observer.Alloc(uintptr(block), blockSize)
+	}
 	return block, nil
 }
 
@@ -37,24 +44,8 @@ func (p *Pool) Get() (block cudaglue.Ptr, err error) {
 func (p *Pool) Put(block cudaglue.Ptr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.idle = append(p.idle, block)
-	p.inUse--
-}
-
-// InUse returns the number of blocks that are out.
-func (p *Pool) InUse() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.inUse
-}
-
-// Trim frees the idle blocks.
-func (p *Pool) Trim() (err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, block := range p.idle {
-		err = errors.Join(err, p.ctx.Free(block))
+	if p.Observer != nil {
+		p.Observer.Free(uintptr(block))
 	}
-	p.idle = nil
-	return err
+	p.idle = append(p.idle, block)
 }

@@ -7,6 +7,10 @@ import (
 	"github.com/gpumem/gpumem/gpumemtest"
 )
 
+func newPool(t *testing.T) *Pool {
+	return &Pool{Context: cudaglue.ForTest(t), Observer: gpumemtest.NewPool("blocks")}
+}
+
 func get(t *testing.T, p *Pool) cudaglue.Ptr {
 	block, err := p.Get()
 	if err != nil {
@@ -16,29 +20,19 @@ func get(t *testing.T, p *Pool) cudaglue.Ptr {
 }
 
 func TestCachedBlockIsNoLeak(t *testing.T) {
-	p := &Pool{ctx: cudaglue.ForTest(t)}
-	trim := func() {
-		if err := p.Trim(); err != nil {
-			t.Error(err)
-		}
-	}
-	gpumemtest.Check(t, gpumemtest.ReclaimWith(trim), gpumemtest.Counter("blocks in use", p.InUse))
+	gpumemtest.Check(t, gpumemtest.MaxPeak(blockSize))
+	p := newPool(t)
 
 	p.Put(get(t, p))
 }
 
-func TestCounterFindsALeakInsideThePool(t *testing.T) {
-	p := &Pool{ctx: cudaglue.ForTest(t)}
-	first, second := get(t, p), get(t, p)
-	p.Put(first)
-	p.Put(second)
-	forgetful := func() { get(t, p) }
+func TestBlockThatNeverCameBackIsALeak(t *testing.T) {
+	p := newPool(t)
+	p.Put(get(t, p)) // so that no call reaches the driver below
 
-	gpumemtest.Run(t, forgetful) // passes: no call reaches the driver
-
-	r, err := gpumemtest.Measure(forgetful, gpumemtest.Counter("blocks in use", p.InUse))
-	if err != nil || r.Err() == nil {
-		t.Fatal("want a broken limit; the error is ", err)
+	r, err := gpumemtest.Measure(func() { get(t, p) })
+	if err != nil || r.Leaked != blockSize {
+		t.Fatalf("leaked %v; the error is %v", r.Leaked, err)
 	}
 	t.Log(r.Err())
 }

@@ -25,6 +25,7 @@ type switcher struct{ current, push, pop, captureMode uintptr }
 
 // Library is a set of C functions. It is never unloaded.
 type Library struct {
+	Handle  uintptr // the loader's, if it has one
 	find    func(name string) uintptr
 	mu      sync.Mutex
 	symbols atomic.Pointer[map[string]uintptr]
@@ -44,7 +45,7 @@ func open(path string, onlyIfLoaded bool) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Library{find: func(name string) uintptr { return dlsym(handle, name) }}, nil
+	return &Library{Handle: handle, find: func(name string) uintptr { return dlsym(handle, name) }}, nil
 }
 
 // FromLookup returns the library behind a C function that maps names to addresses.

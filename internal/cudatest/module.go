@@ -18,13 +18,9 @@ type Module struct {
 // NewModule writes the files of the module example.com/model, or skips the test if there is no go command.
 func NewModule(t *testing.T, files map[string]string) Module {
 	t.Helper()
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
-	if err != nil {
-		t.Skip(err)
-	}
 	m := Module{t.TempDir(), t}
 	m.Write("go.mod", "module example.com/model\ngo 1.26.0\n")
-	m.Write("go.work", "go 1.26.0\nuse .\nuse "+strconv.Quote(strings.TrimSpace(string(root)))+"\n")
+	m.Write("go.work", "go 1.26.0\nuse .\nuse "+strconv.Quote(checkout(t))+"\n")
 	for name, text := range files {
 		m.Write(name, text)
 	}
@@ -45,4 +41,20 @@ func (m Module) Run(env []string, name string, args ...string) (output string, s
 	cmd.Env = append(append(os.Environ(), "GPUMEM_DEVICE=sim", "GPUMEM_CUPTI=", "GOFLAGS=", "GOWORK="+filepath.Join(m.Dir, "go.work")), env...)
 	raw, _ := cmd.CombinedOutput() // the status tells
 	return quoted(string(raw)), cmd.ProcessState.ExitCode()
+}
+
+func checkout(t *testing.T) string {
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		t.Skip(err)
+	}
+	return strings.TrimSpace(string(root))
+}
+
+// SharedSimulator builds the simulator as libcuda, and returns the environment in which a module links it.
+func SharedSimulator(t *testing.T) (env []string) {
+	sources := Must(filepath.Glob(filepath.Join(checkout(t), "internal/simcuda/*.c")))
+	path := Compile(t, "libcuda.so.1", "cc", append(sources, "-fPIC", "-DSIMCUDA_SHARED", "-Wl,-soname,libcuda.so.1", "-lpthread")...)
+	Must(0, os.Symlink(path, strings.TrimSuffix(path, ".1")))
+	return []string{"LIBRARY_PATH=" + filepath.Dir(path), "LD_LIBRARY_PATH=" + filepath.Dir(path)}
 }

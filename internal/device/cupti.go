@@ -11,6 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/env"
 	"github.com/gpumem/gpumem/internal/gauge"
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/libcupti"
 	"github.com/gpumem/gpumem/internal/trace"
 )
@@ -71,6 +72,9 @@ func (d *Device) trace(path string, library *cuda.Library) error {
 	tracer, err := trace.Start(d.Driver, cupti, d.Ledger, d.Meter)
 	if err == nil {
 		d.Source, d.CUPTI, d.CUPTIPath, d.Unreported = tracer, cupti, path, tracer.Unreported()
+		if tracer.EachDevice(func(cuda.Context, int, []uintptr) { d.OlderContext = true }); d.OlderContext {
+			d.Preloaded = known.Loaded()
+		}
 	}
 	return err
 }

@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/env"
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/render"
@@ -34,6 +37,10 @@ type Device struct {
 	Tried      []string // each other place looked in, with what was wrong
 	Unreported []string // the driver's functions that CUPTI is too old to report
 
+	// The trace never saw what was made before it in a context that is older.
+	OlderContext bool
+	Preloaded    []*known.Library // those that may have used one
+
 	settings env.Settings
 }
 
@@ -51,10 +58,13 @@ func Open() (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Strict = false // it may change at any time
+	s.Strict = false       // it may change at any time
+	runtime.LockOSThread() // waiting here must not move the caller off the thread that has its context
+	defer runtime.UnlockOSThread()
 	state.Lock()
 	defer state.Unlock()
 	if state.device == nil && state.failures[s] == nil {
+		defer func() { opened.Store(state.device) }()
 		if state.device, err = start(s); err != nil {
 			state.failures = map[env.Settings]error{s: err}
 		}
@@ -68,6 +78,15 @@ func Open() (*Device, error) {
 		return d, checkNoRealDriver()
 	default:
 		return d, nil
+	}
+}
+
+var opened atomic.Pointer[Device]
+
+// CatchUp brings the ledger up to date, without opening a device.
+func CatchUp() {
+	if d := opened.Load(); d != nil {
+		d.Source.CatchUp()
 	}
 }
 
@@ -90,7 +109,7 @@ func start(s env.Settings) (d *Device, err error) {
 	if err := cmp.Or(checkCUPTI(s.CUPTI), render.Unavailable(cuda.Supported())); err != nil {
 		return nil, err
 	}
-	d = &Device{Ledger: ledger.New(), Simulated: s.Simulated, settings: s}
+	d = &Device{Ledger: ledger.Process(), Simulated: s.Simulated, settings: s}
 	if s.Simulated {
 		if d.Driver, err = simulatedDriver(); err != nil {
 			return nil, err

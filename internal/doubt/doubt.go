@@ -1,7 +1,11 @@
 // Package doubt lists the reasons for which something cannot be measured. Package render words them.
 package doubt
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/gpumem/gpumem/internal/known"
+)
 
 // ErrUnavailable is in each error that comes from a doubt.
 var ErrUnavailable = errors.New("could not measure")
@@ -13,6 +17,7 @@ type Doubt struct {
 	Count, Bound int64
 	Names        []string
 	Err          error
+	Library      *known.Library
 	Because      *Doubt
 }
 
@@ -62,6 +67,18 @@ const (
 	StrayLeak
 	StrayFinalized
 	StrayNotInjected
+	StrayMisuse
+	LabelLost
+	UnseenStream
+	ParallelSubtests
+	FuzzWorker
+	Queued
+
+	PoolOn
+	PoolUnknown
+	PinnedPool
+	SlabCounted
+	SlabGrowth
 
 	NoFigure
 	ContextGone
@@ -104,6 +121,7 @@ const (
 
 	FinalizersEndless
 	FinalizerBlocked
+	FinalizersSlow
 
 	SnapshotEmpty
 	SnapshotsDiffer

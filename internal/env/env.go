@@ -8,7 +8,10 @@ import (
 )
 
 // Variables are those that can change a verdict.
-var Variables = []string{"GPUMEM_DEVICE", "GPUMEM_CUPTI", "CUDA_VISIBLE_DEVICES"}
+var Variables = []string{
+	"GPUMEM_DEVICE", "GPUMEM_CUPTI", "GPUMEM_STACK", "CUDA_VISIBLE_DEVICES",
+	"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING",
+}
 
 // Off is the CUPTI of Settings that asks for gauge mode.
 const Off = "off"
@@ -38,8 +41,14 @@ func Read() (s Settings, err error) {
 	default:
 		s.CUPTI = value
 	}
+	if value := os.Getenv("GPUMEM_STACK"); fold(value) != "" && !FullStacks() {
+		return s, fmt.Errorf("GPUMEM_STACK=%q is unknown; set it to full, or leave it unset", value)
+	}
 	return s, nil
 }
+
+// FullStacks reports whether reports are to show every frame.
+func FullStacks() bool { return fold(os.Getenv("GPUMEM_STACK")) == "full" }
 
 func fold(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
 

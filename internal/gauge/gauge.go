@@ -13,12 +13,13 @@ import (
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-// Gauge implements source.Source. It uses the ledger only to know how scopes nest and overlap.
+// Gauge implements source.Source. Its ledger holds only scopes, and the blocks of pools.
 type Gauge struct {
 	driver   *cuda.Driver
 	ledger   *ledger.Ledger
 	meter    *meter.Meter
 	fallback *doubt.Doubt
+	slabs    slabs
 	watches  sync.Map // from *ledger.Scope to *watch
 }
 
@@ -29,6 +30,9 @@ func New(driver *cuda.Driver, l *ledger.Ledger, m *meter.Meter, fallback *doubt.
 
 // Wait does nothing: counters do not show captures, which a wait would break.
 func (*Gauge) Wait() error { return nil }
+
+// CatchUp implements source.Source.
+func (*Gauge) CatchUp() {}
 
 // Untraced implements source.Source.
 func (*Gauge) Untraced(f func()) { f() }
@@ -64,12 +68,17 @@ func (g *Gauge) read() (readings meter.Readings, fault error) {
 // Holdings implements source.Source.
 func (g *Gauge) Holdings() (outcome.Holdings, error) {
 	readings, fault := g.read()
-	h := outcome.Holdings{Gauged: map[int]int64{}}
+	h := outcome.Holdings{Live: g.ledger.Live(), Gauged: map[int]int64{}}
 	if len(readings) == 0 {
 		h.Doubt = doubt.Of(doubt.NoContext)
 	}
 	for device, r := range readings {
 		h.Gauged[device], h.Doubt = r.Held, cmp.Or(h.Doubt, r.Doubt)
+	}
+	if slabs := g.readSlabs(); len(readings) == 1 {
+		for device := range readings {
+			h.Gauged[device] -= slabs.large
+		}
 	}
 	return h, fault
 }

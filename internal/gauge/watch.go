@@ -14,15 +14,17 @@ import (
 
 type watch struct {
 	*Gauge
-	scope *ledger.Scope
-	base  meter.Readings
-	kept  int64
-	dealt atomic.Int64 // growth since base that scopes inside have judged or kept
-	fault error
+	scope     *ledger.Scope
+	base      meter.Readings
+	baseSlabs slabBytes
+	kept      int64
+	dealt     atomic.Int64 // growth since base that scopes inside have judged or kept
+	fault     error
 }
 
 type growth struct {
 	now      meter.Readings
+	slabs    slabBytes
 	byDevice map[int]int64
 	net      int64
 	doubt    *doubt.Doubt
@@ -32,25 +34,26 @@ type growth struct {
 func (g *Gauge) Watch(s *ledger.Scope) source.Watch {
 	// Older garbage must go first: freed in mid-block, it would hide a leak.
 	if readings, _ := g.read(); len(readings) > 0 {
-		reclaim.Collect(func() (bool, uint64) { return true, 0 })
+		reclaim.Collect(reclaim.Goal{Left: func() (bool, uint64) { return true, 0 }, Enough: reclaim.ForOlderGarbage})
 	}
-	w := &watch{Gauge: g, scope: s}
+	w := &watch{Gauge: g, scope: s, baseSlabs: g.readSlabs()}
 	w.base, w.fault = g.read()
 	g.watches.Store(s, w)
 	return w
 }
 
 func (w *watch) growth() (g growth) {
+	g.slabs = w.readSlabs()
 	now, fault := w.read()
 	g.now, w.fault = now, cmp.Or(w.fault, fault)
 	if g.byDevice, g.doubt = meter.Growth(w.base, now); len(now)+len(w.base) == 0 {
 		g.doubt = doubt.Of(doubt.NoContext)
 	}
 	if g.doubt == nil {
-		g.net = -w.dealt.Load()
 		for _, grown := range g.byDevice {
 			g.net += grown
 		}
+		g.net, g.doubt = lessSlabs(g.net-w.dealt.Load(), w.baseSlabs, g.slabs)
 	}
 	return g
 }
@@ -67,14 +70,17 @@ func (w *watch) dealWith(bytes int64) {
 func (w *watch) EndWarmup() {
 	g := w.growth()
 	w.dealWith(g.net)
-	w.base, w.kept = g.now, g.net
+	w.base, w.baseSlabs, w.kept = g.now, g.slabs, w.kept+g.net
 	w.dealt.Store(0)
 }
 
 func (w *watch) Left() (bool, uint64) {
 	g := w.growth()
-	return g.net > 0 || g.doubt != nil, 0
+	left, progress := w.ledger.Left(w.scope)
+	return left || g.net > 0 || g.doubt != nil, progress
 }
+
+func (w *watch) Growth() int64 { return w.growth().net }
 
 func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	g := w.growth()
@@ -87,7 +93,7 @@ func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	o.Figures[outcome.Leaks].N = g.net
 	shrank := g.net < 0
 	for device, grown := range g.byDevice {
-		shrank, o.Gauge.Counter = shrank || grown < 0, g.now[device].Source
+		shrank, o.Gauge.Counter = shrank || grown < 0 && g.slabs == w.baseSlabs, g.now[device].Source
 	}
 	if o.Overlapped {
 		g.doubt = cmp.Or(g.doubt, doubt.Of(doubt.Overlapped))
@@ -97,8 +103,13 @@ func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	}
 	o.Degrade(outcome.Unknown, g.doubt, outcome.Leaks)
 	unseen := &doubt.Doubt{Cause: doubt.NoFigure, Because: w.fallback}
+	if o.Total.Allocated.Count > 0 { // the blocks of pools
+		o.Degrade(outcome.AtLeast, unseen, outcome.Peak, outcome.Allocs, outcome.AllocBytes, outcome.Totals, outcome.Finalized)
+	}
 	for f := outcome.Leaks + 1; f < outcome.Figures; f++ {
-		o.Degrade(outcome.Unknown, unseen, f)
+		if o.Figures[f].Doubt != unseen {
+			o.Degrade(outcome.Unknown, unseen, f)
+		}
 	}
 	return w.fault
 }

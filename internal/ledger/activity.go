@@ -34,21 +34,26 @@ const (
 	UsesHeap
 )
 
-// charge calls count for each scope that a call counts for, and doubted for each that it may count for.
-func (l *Ledger) charge(c *Call, count, doubted func(*Scope)) ownership {
+// charge calls count for each scope that a call counts for.
+func (l *Ledger) charge(c *Call, count func(*Scope)) ownership {
 	o, warm := l.owner(c), false
+	l.clock++
 	for s := range o.scope.outward {
 		s.uses(c.Context)
-		if warm = warm || s.warming; !warm && s.counts(c.Stream) {
+		if warm = warm || s.warming; !warm && s.counts(c.Stream, l.clock) {
 			count(s)
 		}
 	}
-	if o.claim == Doubted {
-		for s := range o.overlap.charged {
-			doubted(s)
+	return o
+}
+
+// doubtInside calls f for each scope that a rare event may be for, though it is not charged there.
+func (l *Ledger) doubtInside(o ownership, f func(*Scope)) {
+	for _, s := range l.byLabel {
+		if o.group != nil && !s.paused && !o.scope.Within(s) && (o.group.mayBe(s) || o.group.scope.Within(s)) {
+			f(s)
 		}
 	}
-	return o
 }
 
 // Copy records one copy.
@@ -59,13 +64,14 @@ func (l *Ledger) Copy(c *Call, direction Direction, bytes int64) {
 	if direction != OnDevice {
 		crossing = bytes
 	}
-	l.charge(c, func(s *Scope) {
+	o := l.charge(c, func(s *Scope) {
 		s.run.Copied += crossing
 		s.streams.get(c.Stream).Copies[direction].add(bytes)
 		if direction != OnDevice {
 			s.site(c.Site).Copied.add(bytes)
 		}
-	}, func(s *Scope) { s.doubtedRun.Copied += crossing })
+	})
+	l.tallyStray(o, Tally{Copied: crossing})
 }
 
 // Launch records a kernel's launch, on its own or as part of a graph.
@@ -81,7 +87,7 @@ func (l *Ledger) Launch(c *Call, kernel *Kernel, dynamicShared int64) {
 			row.Streams = append(row.Streams, c.Stream)
 		}
 		s.streams.get(c.Stream).Launches++
-	}, func(*Scope) {})
+	})
 }
 
 // Doubt records a call whose effect is not known: only its copies, or anything at all.
@@ -95,8 +101,9 @@ func (l *Ledger) Doubt(c *Call, onlyCopies bool, why *doubt.Doubt) {
 			s.usage.Doubt = why
 		}
 	}
-	o := l.charge(c, record, record)
-	if o.scope != nil && !onlyCopies {
+	o := l.charge(c, record)
+	l.doubtInside(o, record)
+	if o.scope.state != nil && !onlyCopies {
 		record(o.scope) // even if it is warming up, or counts only named streams
 	}
 }
@@ -105,7 +112,7 @@ func (l *Ledger) Doubt(c *Call, onlyCopies bool, why *doubt.Doubt) {
 func (l *Ledger) LoadedCode(c *Call, bytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.charge(c, func(s *Scope) { s.usage.LoadedCode.add(bytes) }, func(*Scope) {})
+	l.charge(c, func(s *Scope) { s.usage.LoadedCode.add(bytes) })
 }
 
 // StartedPrimary records the creation of a device's primary context.
@@ -116,5 +123,5 @@ func (l *Ledger) StartedPrimary(c *Call) {
 		if !slices.Contains(s.usage.Primaries, c.Device) {
 			s.usage.Primaries = append(s.usage.Primaries, c.Device)
 		}
-	}, func(*Scope) {})
+	})
 }

@@ -1,28 +1,33 @@
 package ledger
 
-import "github.com/gpumem/gpumem/internal/stack"
+import (
+	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/stack"
+)
 
 // entry is one live resource.
 type entry struct {
 	id, context, stream uintptr
 	size                int64
-	born                uint64
+	born                uint64 // the call's tick
+	seq                 uint64 // by the ledger's clock
 	site                *stack.Site
 	failed              *FailedFree
 
-	origin     *Scope   // it counts for this scope and those around it
-	overlap    *overlap // who else it may belong to
-	list       *list    // of the scope or overlap that has yet to judge it
+	origin     *Scope      // it counts for this scope and those around it
+	stray      *strayEntry // set if it may be any of several tests'
+	list       *list       // of the scope that has yet to judge it
 	prev, next *entry
 
-	offset int64 // how much of it replaces a warm-up entry
-	run    int32
-	device int16
-	warm   int16 // scopes down to this depth were warming up when it was made; -1 for none
-	kind   Kind
-	claim  Claim
-	gone   bool // no longer on the device, though nobody has freed it
-	torn   bool // gone with its context
+	offset  int64 // how much of it replaces a warm-up entry
+	run     int32
+	device  int16
+	warm    int32 // scopes down to this depth were warming up when it was made; -1 for none
+	kind    Kind
+	use     known.Use
+	isStray bool
+	gone    bool // no longer on the device, though nobody has freed it
+	torn    bool // gone with its context
 }
 
 // units is what a warm-up entry can offset: bytes, or one handle.
@@ -31,10 +36,18 @@ func (e *entry) units() int64 { return max(e.size, 1) }
 // keptFor reports whether s holds the entry as the product of a warm-up.
 func (e *entry) keptFor(s *Scope) bool { return s.depth <= e.warm || e.offset == e.units() }
 
+// noted reports whether the entry is only ever a note.
+func (e *entry) noted() bool { return e.use >= known.Slab }
+
+// countsFor reports whether the entry is in the figures of a scope that it is charged to.
+func (e *entry) countsFor(s *Scope) bool {
+	return s.depth > e.warm && e.seq > s.start && !e.noted() && s.counts(e.stream, e.seq)
+}
+
 // list is newest first.
 type list struct {
 	head  *entry
-	scope *Scope // nil for an overlap's
+	scope *Scope
 }
 
 func (l *list) add(e *entry) {

@@ -2,8 +2,11 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -14,102 +17,100 @@ type Holding struct {
 	Site   *stack.Site
 	Device int
 	Each   int64 // the size of each, or 0 if they differ
-	Runs   int   // how many runs left some
+	Use    known.Use
 
-	TornDown   bool // released only by the end of their context
-	Claim      Claim
-	Rivals     []string // other scopes that they may belong to
+	Warm       bool     // a warm-up made them; only told of those that are notes
+	TornDown   bool     // released only by the end of their context
+	Stray      bool     // from a goroutine or thread that the scope did not start
+	Rivals     []string // some scopes that were running when they were made, if they may be any test's
 	FailedFree *FailedFree
-}
 
-type groupKey struct {
-	site    *stack.Site
-	failed  *FailedFree
-	overlap *overlap
-	origin  *Scope
-	device  int16
-	kind    Kind
-	claim   Claim
-	torn    bool
-}
-
-type group struct {
-	Holding
 	runs map[int32]bool
 }
 
-type grouper map[groupKey]*group
+// Runs returns how many runs left some.
+func (h *Holding) Runs() int { return len(h.runs) }
+
+type groupKey struct {
+	site              *stack.Site
+	failed            *FailedFree
+	device            int16
+	kind              Kind
+	use               known.Use
+	stray, torn, warm bool
+}
+
+type grouper struct{ byKey map[groupKey]*Holding }
 
 func (l *Ledger) groupOf(e *entry) groupKey {
-	key := groupKey{site: e.site, failed: e.failed, overlap: e.overlap, device: e.device, kind: e.kind, claim: e.claim, torn: e.torn}
-	if e.overlap != nil {
-		key.origin = e.origin
-	}
+	key := groupKey{site: e.site, failed: e.failed, device: e.device, kind: e.kind, stray: e.isStray, torn: e.torn}
 	// A free of an address inside the entry, or by the wrong function, matched nothing at the time.
 	for i := len(l.missed) - 1; i >= 0 && key.failed == nil; i-- {
 		if f := l.missed[i]; f.tick >= e.born && f.id-e.id < uintptr(e.units()) {
-			key.failed = new(f)
+			key.failed = f
 		}
 	}
 	return key
 }
 
-func (g grouper) add(key groupKey, e *entry, bytes int64) {
-	h := g[key]
+func (g *grouper) add(key groupKey, e *entry, bytes int64) {
+	h := g.byKey[key]
 	if h == nil {
-		h = &group{runs: map[int32]bool{}, Holding: Holding{
-			Kind: key.kind, Site: key.site, Device: int(key.device), Each: bytes,
-			TornDown: key.torn, Claim: key.claim, FailedFree: key.failed,
-		}}
-		if key.overlap != nil {
-			h.Rivals = key.overlap.rivals(e)
+		if g.byKey == nil {
+			g.byKey = map[groupKey]*Holding{}
 		}
-		g[key] = h
+		h = &Holding{
+			Kind: key.kind, Site: key.site, Device: int(key.device), Each: bytes, Use: key.use,
+			Warm: key.warm, TornDown: key.torn, Stray: key.stray, FailedFree: key.failed, runs: map[int32]bool{},
+		}
+		g.byKey[key] = h
 	}
-	h.merge(Holding{Amount: Amount{1, bytes}, Each: bytes})
+	if h.merge(Holding{Amount: Amount{1, bytes}, Each: bytes}); e.stray != nil {
+		h.Rivals = e.stray.rivals
+	}
 	h.runs[e.run] = true
 }
 
 func (h *Holding) merge(o Holding) {
-	h.Amount = h.Plus(o.Amount)
-	h.Claim = max(h.Claim, o.Claim)
-	h.FailedFree = cmp.Or(h.FailedFree, o.FailedFree)
-	if o.Rivals != nil {
-		h.Rivals = slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Rivals, o.Rivals))))
-	}
-	if h.Each != o.Each {
+	h.Amount, h.Stray, h.FailedFree = h.Plus(o.Amount), h.Stray || o.Stray, cmp.Or(h.FailedFree, o.FailedFree)
+	if maps.Copy(h.runs, o.runs); h.Each != o.Each {
 		h.Each = 0
 	}
 }
 
-// holdings merges the groups that would look alike, and puts the largest first.
-// It resolves stacks, so it runs outside the ledger's lock.
+// holdings runs outside the ledger's lock.
 func (g grouper) holdings() []Holding {
-	if len(g) == 0 {
+	var all []Holding
+	for _, h := range g.byKey {
+		all = append(all, *h)
+	}
+	return merged(all, (*stack.Site).Key)
+}
+
+// Look is the same for sites that a report shows alike. It reads the symbols of native code.
+func Look(s *stack.Site) string { return fmt.Sprint(s.API, s.Shown()) }
+
+// Alike merges the holdings that a report would show alike.
+func Alike(holdings []Holding) []Holding { return merged(holdings, Look) }
+
+// merged puts the largest first.
+func merged(holdings []Holding, keyOf func(*stack.Site) string) (all []Holding) {
+	if len(holdings) == 0 {
 		return nil
 	}
 	type look struct {
-		site   string
-		device int16
-		kind   Kind
-		torn   bool
+		site string
+		groupKey
 	}
-	alike := map[look]*group{}
-	for key, h := range g {
-		k := look{key.site.Key(), key.device, key.kind, key.torn}
-		if first := alike[k]; first != nil {
-			first.merge(h.Holding)
-			for run := range h.runs {
-				first.runs[run] = true
-			}
+	index := map[look]int{}
+	for _, h := range holdings {
+		key := look{keyOf(h.Site), groupKey{device: int16(h.Device), kind: h.Kind, use: h.Use, torn: h.TornDown, warm: h.Warm}}
+		if i, ok := index[key]; ok {
+			all[i].merge(h)
 		} else {
-			alike[k] = h
+			index[key], h.runs = len(all), maps.Clone(h.runs)
+			all = append(all, h)
 		}
-	}
-	var all []Holding
-	for _, h := range alike {
-		h.Runs = len(h.runs)
-		all = append(all, h.Holding)
 	}
 	slices.SortFunc(all, func(a, b Holding) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Kind, b.Kind), cmp.Compare(b.Count, a.Count),

@@ -11,11 +11,13 @@ const (
 	Pooled
 	Graphed
 	Virtual
+	Block
 
 	Pinned
 	Registered
 	HostPooled
 	HostVirtual
+	HostBlock
 
 	Stream
 	Event
@@ -50,6 +52,8 @@ var kindTable = [kinds]struct {
 	Pooled:       {"pool memory", Plain, outlives},
 	Graphed:      {"graph memory", Plain, outlives},
 	Virtual:      {"virtual", Virtual, outlives},
+	Block:        {"pool block", Block, outlives},
+	HostBlock:    {"pinned", Block, outlives},
 	Pinned:       {"pinned", Plain, staysALeak},
 	Registered:   {"registered", Registered, staysALeak},
 	HostPooled:   {"pinned", Plain, outlives},
@@ -75,3 +79,6 @@ func (k Kind) IsHandle() bool { return k >= Stream }
 
 // inPool reports whether freeing the kind leaves its memory with the driver.
 func (k Kind) inPool() bool { return k == Pooled || k == Graphed || k == HostPooled }
+
+// isBlock reports whether a library's pool handed the kind out.
+func (k Kind) isBlock() bool { return k == Block || k == HostBlock }

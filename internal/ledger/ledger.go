@@ -4,21 +4,16 @@ package ledger
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// Who is the goroutine behind a call.
-type Who struct {
-	Goroutine uint64
-	Label     string
-	Root      stack.Root
-}
-
 // Call is the circumstances of a driver call.
 type Call struct {
-	Who
+	stack.Who
 	Site    *stack.Site
 	Context uintptr
 	Stream  uintptr // 0 for none or the default
@@ -35,12 +30,17 @@ type Ledger struct {
 	live   [kinds]map[uintptr]*entry
 	spares spares
 	// displaced holds entries whose id came back before their free returned.
-	displaced map[key][]*entry
-	missed    []FailedFree // the latest that matched no entry
-	direct    []int64      // live bytes outside the driver's pools: the host's, then each device's
-	frees     uint64
+	displaced  map[key][]*entry
+	missed     []*FailedFree // the latest that matched no entry
+	direct     []int64       // live bytes outside the driver's pools: the host's, then each device's
+	frees      uint64
+	clock      uint64 // counts events and openings
+	collecting int
 
 	scopes
+	strays
+	places
+	pools
 	active atomic.Int32
 }
 
@@ -68,8 +68,18 @@ func New() *Ledger {
 	l.byLabel = map[string]*Scope{}
 	l.byGoroutine = map[uint64][]*Scope{}
 	l.byStream = map[uintptr][]*Scope{}
+	l.root = &Scope{label: "0"}
+	l.root.jump = l.root
+	l.groups, l.placed = map[groupID]*strayGroup{}, map[*entry]span{}
+	l.pools = pools{
+		blocks: map[blockKey]*entry{}, doubled: map[blockKey][]*entry{}, slabSites: map[*stack.Site]bool{},
+		unplaced: map[uintptr]bool{}, libraries: map[*known.Library]*PoolState{},
+	}
 	return l
 }
+
+// Process returns the process's ledger. Pools report to it whether or not there is a device.
+var Process = sync.OnceValue(New)
 
 // Idle reports whether no scope is open, so that copies and launches concern nobody.
 func (l *Ledger) Idle() bool { return l.active.Load() == 0 }
@@ -83,32 +93,41 @@ func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 		l.depart(old)
 		l.displaced[key{space, id}] = append(l.displaced[key{space, id}], old)
 	}
+	e := l.enter(c, kind, id, size)
+	if l.live[space][id] = e; space == Plain || space == Registered {
+		l.memory.add(spanOf(e))
+	}
+}
+
+func (l *Ledger) enter(c *Call, kind Kind, id uintptr, size int64) *entry {
 	o := l.owner(c)
+	l.clock++
 	e := l.spares.take()
 	*e = entry{
-		id: id, context: c.Context, stream: c.Stream, size: size, born: c.Tick, site: c.Site,
-		origin: o.scope, overlap: o.overlap, claim: o.claim, device: int16(c.Device), warm: -1, kind: kind,
+		id: id, context: c.Context, stream: c.Stream, size: size, born: c.Tick, seq: l.clock, site: c.Site,
+		origin: o.scope, isStray: o.stray, device: int16(c.Device), warm: -1, kind: kind, use: l.useOf(c.Site, kind),
 	}
-	l.live[space][id] = e
 	l.tally(e, size)
 	for s := range o.scope.outward {
 		s.uses(c.Context)
-		s.usedPool = s.usedPool || kind.inPool()
+		s.usage.UsedPool = s.usage.UsedPool || kind.inPool()
 		if s.warming && e.warm < 0 {
 			e.warm = s.depth
 		}
-		if e.warm < 0 && s.counts(e.stream) {
-			s.alloc(e)
+		if !kind.IsHandle() && e.countsFor(s) {
+			s.alloc(e, l.layers > 0)
 		}
 	}
-	if o.claim == Doubted {
-		o.overlap.entries.add(e)
-		for s := range o.overlap.charged {
-			s.allocDoubted(e)
-		}
-	} else if o.scope != nil {
+	if o.scope.state != nil {
 		o.scope.hold(e)
 	}
+	if (o.loose || o.group != nil) && kind.OnDevice() && !e.noted() {
+		l.tallyStray(o, Tally{Allocated: Amount{1, size}})
+	}
+	if o.group != nil && !e.noted() {
+		l.addStray(e, o.group)
+	}
+	return e
 }
 
 // Free settles the entry that had this id when the call began, if there is one.
@@ -116,6 +135,9 @@ func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	k := key{kindTable[kind].space, id}
+	if kind == Stream {
+		l.streamEnded(id)
+	}
 	if e := l.live[k.space][id]; e != nil && e.born <= tick {
 		delete(l.live[k.space], id)
 		l.settle(e, root)
@@ -134,13 +156,28 @@ func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) {
 	}
 }
 
+func (l *Ledger) streamEnded(handle uintptr) {
+	l.clock++
+	for _, s := range l.byStream[handle] {
+		*s.name(handle) = namedStream{handle, l.clock, true}
+	}
+	delete(l.byStream, handle)
+}
+
+// HasStream reports whether a handle is a live stream that was made under the trace.
+func (l *Ledger) HasStream(handle uintptr) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.live[Stream][handle] != nil
+}
+
 // FreeFailed remembers a refused free, to show it beside the leak that it may cause.
 func (l *Ledger) FreeFailed(c *Call, kind Kind, id uintptr, code int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	failure := FailedFree{Site: c.Site, Code: code, id: id, tick: c.Tick}
+	failure := &FailedFree{Site: c.Site, Code: code, id: id, tick: c.Tick}
 	if e := l.live[kindTable[kind].space][id]; e != nil {
-		e.failed = new(failure)
+		e.failed = failure
 		return
 	}
 	if len(l.missed) == maxMissed {
@@ -159,8 +196,10 @@ func (l *Ledger) Teardown(context uintptr, root stack.Root) {
 			if e.context != context || fate == outlives {
 				continue
 			}
-			delete(live, id)
-			if fate == settles || e.list == nil {
+			if delete(live, id); e.kind == Stream {
+				l.streamEnded(id)
+			}
+			if fate == settles || e.list == nil && e.stray == nil {
 				l.settle(e, root)
 			} else {
 				l.depart(e)
@@ -180,14 +219,11 @@ func (l *Ledger) depart(e *entry) {
 	if !e.kind.OnDevice() {
 		return
 	}
+	l.clock++
+	l.slabEnded(e)
 	for s := range e.origin.outward {
-		if s.depth > e.warm && s.counts(e.stream) {
-			s.release(e)
-		}
-	}
-	if e.claim == Doubted {
-		for s := range e.overlap.charged {
-			s.doubtedLive -= e.size
+		if e.countsFor(s) {
+			s.release(e, l.layers > 0)
 		}
 	}
 }
@@ -195,45 +231,24 @@ func (l *Ledger) depart(e *entry) {
 func (l *Ledger) settle(e *entry, root stack.Root) {
 	l.depart(e)
 	l.frees++
-	if e.list != nil {
-		l.credit(e, root == stack.Finalizer)
-		e.unlist()
+	l.credit(e, root == stack.Finalizer)
+	if e.unlist(); e.stray != nil {
+		l.dropStray(e)
+	}
+	if e.kind == Stream || e.kind == Context {
+		l.handleEnded(e)
+	}
+	if len(l.placed) > 0 {
+		delete(l.placed, e)
 	}
 	l.spares.put(e)
-}
-
-// credit tells the scopes that have yet to judge an entry how it ended.
-func (l *Ledger) credit(e *entry, finalized bool) {
-	holder := e.list.scope
-	if holder == nil {
-		for s := range e.overlap.charged {
-			s.settled++
-			s.usage.DoubtedFinalized = s.usage.DoubtedFinalized || finalized || s.collecting
-		}
-		return
-	}
-	for s := range holder.outward {
-		s.settled++
-		finalized = finalized || s.collecting
-	}
-	if e.keptFor(holder) {
-		if !holder.warming {
-			holder.earn(e)
-		}
-		return
-	}
-	for s := range holder.outward {
-		if finalized && s.depth > e.warm {
-			s.site(e.site).Finalized.add(e.size)
-		}
-	}
 }
 
 // Host stands for pinned host memory where a device is asked for.
 const Host = -1
 
 func (l *Ledger) tally(e *entry, bytes int64) {
-	if e.kind.inPool() {
+	if e.kind.inPool() || e.kind.isBlock() {
 		return
 	}
 	at := 0
@@ -263,15 +278,25 @@ func (l *Ledger) Frees() uint64 {
 	return l.frees
 }
 
-// Live returns everything that the process holds.
+// Live returns everything that the process holds, less the slabs of pools that report their blocks.
 func (l *Ledger) Live() []Holding {
 	l.mu.Lock()
 	groups := grouper{}
-	for _, live := range l.live {
-		for _, e := range live {
+	add := func(e *entry) {
+		if e.use != known.Slab || e.site.DeviceUse == known.Slab && !l.library(e.site).Reported {
 			groups.add(groupKey{site: e.site, device: e.device, kind: e.kind}, e, e.size)
 		}
 	}
+	for _, live := range l.live {
+		for _, e := range live {
+			add(e)
+		}
+	}
+	for key, e := range l.blocks {
+		for _, e := range append(l.doubled[key], e) {
+			add(e)
+		}
+	}
 	l.mu.Unlock()
-	return groups.holdings()
+	return Alike(groups.holdings())
 }

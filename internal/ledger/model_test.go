@@ -29,7 +29,8 @@ type record struct {
 	size        int64
 	freed, torn bool
 	counted     []*block // those whose budgets it is in
-	judges      []*block // the last of them to close judges it
+	judges      []*block // the one that judges it, or those that are in doubt over it
+	doubted     bool
 }
 
 type block struct {
@@ -51,11 +52,11 @@ const worker = 3
 
 var site = stack.NewSite("cuTest")
 
-func whoIs(goroutine int) Who {
+func whoIs(goroutine int) stack.Who {
 	if goroutine == worker {
-		return Who{Goroutine: 99}
+		return stack.Who{Goroutine: 99, Elsewhere: true}
 	}
-	return Who{Goroutine: uint64(goroutine + 1), Root: stack.Test}
+	return stack.Who{Goroutine: uint64(goroutine + 1), Root: stack.Test, Elsewhere: true}
 }
 
 func (m *model) call(goroutine int, context uintptr) *Call {
@@ -101,6 +102,7 @@ func (m *model) alloc(t *rapid.T) {
 	}
 	goroutine := rapid.IntRange(0, worker).Draw(t, "goroutine")
 	r.counted, r.judges = m.owners(goroutine)
+	r.doubted = r.counted == nil
 	m.records = append(m.records, r)
 	m.ledger.Alloc(m.call(goroutine, r.context), r.kind, r.id, r.size)
 	for _, b := range r.counted {
@@ -175,8 +177,8 @@ func (m *model) close(t *rapid.T) {
 		peak, pinned                     int64
 	}
 	want := figures{
-		survivors: m.sum(func(r *record) bool { return slices.Equal(r.judges, []*block{b}) }),
-		doubted:   m.sum(func(r *record) bool { return len(r.judges) > 1 && slices.Contains(r.judges, b) }),
+		survivors: m.sum(func(r *record) bool { return !r.doubted && slices.Contains(r.judges, b) }),
+		doubted:   m.sum(func(r *record) bool { return r.doubted && slices.Contains(r.judges, b) }),
 		peak:      b.peak, pinned: b.pinned,
 	}
 	for _, run := range b.runs {
@@ -195,7 +197,7 @@ func (m *model) close(t *rapid.T) {
 	}
 	for _, r := range m.records {
 		if i := slices.Index(r.judges, b); i >= 0 {
-			if r.judges = slices.Delete(r.judges, i, i+1); len(r.judges) == 0 && !judged && len(outer) > 0 {
+			if r.judges = slices.Delete(r.judges, i, i+1); !r.doubted && !judged && len(outer) > 0 {
 				r.judges = []*block{outer[len(outer)-1]}
 			}
 		}

@@ -7,122 +7,63 @@ import (
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// Claim is how sure a scope is that an event is its own.
-type Claim uint8
-
-// From the surest to the least sure.
-const (
-	Own        Claim = iota // from the opening goroutine, a subtest or a named stream
-	Descendant              // from a goroutine started beneath the scope, which others may use too
-	Stray                   // from another goroutine or thread, with no other scope in question
-	Doubted                 // from another goroutine or thread, with several scopes in question
-)
+// This file applies the rules of docs/how-it-works.md, "Whose allocation".
 
 type ownership struct {
-	scope   *Scope // charged, with those around it; may be nil
-	overlap *overlap
-	claim   Claim
+	scope *Scope      // charged, with those around it
+	stray bool        // that scope did not start the goroutine
+	loose bool        // some scope may have left it out as not from its own goroutines
+	group *strayGroup // set if it may be another scope's or test's
 }
 
-// overlap is the scopes that were open together at some time.
-type overlap struct {
-	members    []*Scope
-	single     bool   // they nest in one line
-	strayOwner *Scope // if so, who takes strays
-	candidates []*Scope
-	counted    []*Scope // the candidates that were not warming up
-	warming    bool     // one was, so a survivor may be its cache
-
-	entries list // the doubted ones
-	waiting int  // candidates that have entries to answer for and are still open
-}
-
-// knownOverlaps are made when an event first needs them, and hold until the open scopes change.
-type knownOverlaps struct {
-	everyone *overlap
-	namers   map[uintptr]*overlap // by stream
-}
-
-func (s *Scope) takesStrays() bool { return !s.config.OwnGoroutines && len(s.config.Streams) == 0 }
-
-func newOverlap(members []*Scope, candidate func(*Scope) bool) *overlap {
-	c := &overlap{members: slices.Clone(members)}
-	innermost := slices.MaxFunc(members, func(a, b *Scope) int { return int(a.depth - b.depth) })
-	c.single = !slices.ContainsFunc(members, func(s *Scope) bool { return !innermost.within(s) })
-	for _, s := range members {
-		if !candidate(s) {
-			continue
-		}
-		c.candidates = append(c.candidates, s)
-		if c.strayOwner == nil || s.depth > c.strayOwner.depth {
-			c.strayOwner = s
-		}
-		if s.warming {
-			c.warming = true
-		} else {
-			c.counted = append(c.counted, s)
+// homeOf returns the scope that a goroutine was started in or works for, and whether all its work is surely that scope's.
+func (l *Ledger) homeOf(who *stack.Who) (home *Scope, sure bool) {
+	if own := l.byGoroutine[who.Goroutine]; len(own) > 0 {
+		return own[len(own)-1], true
+	}
+	sure = who.Explicit || who.Root == stack.Test
+	for label := who.Label; label != ""; label = label[:max(0, strings.LastIndexByte(label, '/'))] {
+		if s := l.byLabel[label]; s != nil {
+			return s, sure
 		}
 	}
-	return c
-}
-
-// charged yields the open scopes whose limits a doubted event could break.
-func (c *overlap) charged(yield func(*Scope) bool) {
-	for _, s := range c.counted {
-		if s.state != nil && !yield(s) {
-			return
-		}
+	if who.Explicit || len(l.byLabel) == 0 {
+		return l.root, sure
 	}
-}
-
-// rivals returns the names of the scopes that the entry may belong to, other than its own.
-func (c *overlap) rivals(e *entry) (names []string) {
-	if e.claim == Doubted {
-		for _, s := range c.candidates {
-			names = append(names, s.name)
-		}
-	} else {
-		for _, s := range c.members {
-			if !e.origin.within(s) && !s.within(e.origin) {
-				names = append(names, s.name)
+	// pprof.Do may have dropped the label.
+	for k := who.Lineage(); k != nil && k.Parent != nil; k = k.Parent {
+		for _, s := range slices.Backward(l.byGoroutine[k.Parent.ID]) {
+			if sure && k.Test || s.config.Older != nil && !s.config.Older[k.ID] {
+				return s, sure
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return l.root, sure
 }
 
-func (l *Ledger) everyone() *overlap {
-	if l.known.everyone == nil {
-		l.known.everyone = newOverlap(l.open, (*Scope).takesStrays)
-	}
-	return l.known.everyone
-}
-
-func (l *Ledger) namersOf(stream uintptr) *overlap {
-	if l.known.namers == nil {
-		l.known.namers = map[uintptr]*overlap{}
-	}
-	if l.known.namers[stream] == nil {
-		l.known.namers[stream] = newOverlap(l.byStream[stream], func(*Scope) bool { return true })
-	}
-	return l.known.namers[stream]
-}
-
-func (l *Ledger) scopeOf(who Who) *Scope {
-	if opened := l.byGoroutine[who.Goroutine]; len(opened) > 0 {
-		return opened[len(opened)-1]
-	}
-	for label := who.Label; label != ""; label = label[:max(0, strings.LastIndexByte(label, '/'))] {
-		if s := l.byLabel[label]; s != nil {
-			return s
+// innermost returns the deepest scope that holds everything which is running inside from.
+func (l *Ledger) innermost(from *Scope) *Scope {
+	descend := func(s *Scope) *Scope {
+		for len(s.inner) == 1 {
+			s = s.inner[0]
 		}
+		return s
 	}
-	return nil
+	if l.tip == nil {
+		l.tip = descend(l.root)
+	}
+	s := l.tip
+	if !s.Within(from) {
+		s = descend(from)
+	}
+	// A parallel test may have neighbours without a check.
+	for depth := from.parallelDepth(); s != from && s.parallelDepth() > depth; {
+		s = s.parent.nearest()
+	}
+	return s
 }
 
-// owner applies the rules of docs/how-it-works.md, "Whose allocation". It also
-// moves the call to its stream's context, which need not be the current one.
+// owner also moves the call to its stream's context, which need not be the current one.
 func (l *Ledger) owner(c *Call) ownership {
 	var stream *entry
 	if c.Stream != 0 {
@@ -134,74 +75,94 @@ func (l *Ledger) owner(c *Call) ownership {
 			c.Device = int(stream.device)
 		}
 	}
-	if len(l.open) == 0 {
-		return ownership{scope: l.main}
+	if len(l.byLabel) == 0 {
+		return ownership{scope: l.root}
 	}
-	own := l.scopeOf(c.Who)
-	if namers := l.byStream[c.Stream]; len(namers) > 0 && !slices.ContainsFunc(namers, own.within) {
-		if len(namers) == 1 {
-			return ownership{scope: namers[0]}
+	home, sure := l.homeOf(&c.Who)
+	if c.Stream != 0 && len(l.byStream[c.Stream]) > 0 {
+		if o, claimed := l.byName(c.Stream, home, sure); claimed {
+			return o
 		}
-		return l.among(l.namersOf(c.Stream), Own)
 	}
-	switch {
-	case own != nil && (own.goroutine == c.Goroutine || c.Root == stack.Test):
-		return ownership{scope: own}
-	case own != nil:
-		return ownership{own, l.everyone(), Descendant}
-	case c.Root == stack.Test:
-		return ownership{scope: l.main}
+	if sure {
+		return ownership{scope: home}
 	}
+	return l.strayOwner(c, home, stream)
+}
+
+// byName gives the work on a stream to the scope that names it.
+func (l *Ledger) byName(stream uintptr, home *Scope, sure bool) (o ownership, claimed bool) {
+	namers := l.byStream[stream]
+	for _, s := range namers {
+		s.name(stream).seen = true
+	}
+	if sure && slices.ContainsFunc(namers, home.Within) {
+		return o, false
+	}
+	deepest := slices.MaxFunc(namers, func(a, b *Scope) int { return int(a.depth - b.depth) })
+	if !slices.ContainsFunc(namers, func(s *Scope) bool { return !deepest.Within(s) }) {
+		if home.Within(deepest) {
+			deepest = home
+		}
+		return ownership{scope: deepest}, true
+	}
+	around := deepest
+	for slices.ContainsFunc(namers, func(s *Scope) bool { return !s.Within(around) }) {
+		around = around.parent.nearest()
+	}
+	return ownership{scope: around, stray: true, group: l.groupFor(groupID{scope: around, home: l.root, domain: around, stream: stream}, nil)}, true
+}
+
+func (l *Ledger) strayOwner(c *Call, home *Scope, stream *entry) ownership {
+	l.notePauses()
+	id, private := groupID{goroutine: c.Goroutine, home: home}, c.Inline && home != l.root
 	for _, made := range [...]*entry{stream, l.live[Context][c.Context]} {
 		if made == nil {
 			continue
 		}
-		if s := made.origin.nearest(); s != nil && s != l.main {
-			return ownership{scope: s, claim: Stray}
+		if maker := made.origin.nearest(); maker != l.root && maker != home && (maker.Within(home) || !private && !home.Within(maker)) {
+			id, private = groupID{home: maker, handle: made.seq}, false
+			break
 		}
 	}
-	return l.among(l.everyone(), Stray)
-}
-
-func (l *Ledger) among(c *overlap, claim Claim) ownership {
-	switch {
-	case c.strayOwner == nil:
-		return ownership{scope: l.main}
-	case c.single:
-		return ownership{scope: c.strayOwner, claim: claim}
+	end := l.innermost(id.home)
+	for id.scope = end; id.scope != id.home && id.scope.picky; {
+		id.scope = id.scope.parent.nearest()
 	}
-	if c.waiting == 0 {
-		c.waiting = len(c.candidates)
-		for _, s := range c.candidates {
-			s.overlaps = append(s.overlaps, c)
+	if id.domain = end; !private {
+		for id.domain = l.innermost(l.root); !id.home.Within(id.domain) && !id.domain.Within(id.home); {
+			id.domain = id.domain.parent.nearest()
 		}
 	}
-	return ownership{l.main, c, Doubted}
+	o := ownership{scope: id.scope, stray: id.scope != home, loose: !private || len(home.inner) > 0}
+	if len(end.inner) > 0 || id.domain != end {
+		o.group = l.groupFor(id, &c.Who)
+	}
+	return o
 }
 
-// Claims reports whether a call would be charged to s, or could be.
+// Claims reports whether a call surely counts for s, or else whether it may be its own.
 func (l *Ledger) Claims(s *Scope, c *Call) (surely, doubted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o := l.owner(c)
-	if o.claim == Doubted {
-		return false, slices.Contains(o.overlap.counted, s)
-	}
 	for inner := range o.scope.outward {
 		if inner.warming {
-			break
+			return false, false
 		}
 		if inner == s {
-			return s.counts(c.Stream), false
+			doubted = o.group != nil && o.group.mayBeAnothers(s)
+			return !doubted && s.counts(c.Stream, l.clock), doubted
 		}
 	}
-	return false, false
+	return false, o.group != nil && !s.warming && o.group.mayBe(s)
 }
 
-// Owns reports whether a call is the work of s, whether or not it counts for budgets, or could be anybody's.
+// Owns reports whether a call is charged to s, whether or not it counts for budgets, or else whether it may be its own.
 func (l *Ledger) Owns(s *Scope, c *Call) (surely, doubted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o := l.owner(c)
-	return o.claim != Doubted && o.scope.within(s), o.claim == Doubted
+	surely = o.scope.Within(s)
+	return surely, !surely && o.group != nil && o.group.mayBe(s)
 }

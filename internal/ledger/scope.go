@@ -3,127 +3,197 @@ package ledger
 import (
 	"slices"
 	"strconv"
+
+	"github.com/gpumem/gpumem/internal/stack"
 )
+
+// Test is what the ledger needs to know of the test that a scope is in.
+type Test interface {
+	ID() uintptr
+	Paused() (now, ever bool)
+	ParallelDepth() int
+}
 
 // Config describes a scope.
 type Config struct {
 	Name          string
+	Test          Test // nil if it is not known
 	Main          bool // it encloses all others, and gets what is none of theirs
 	OwnGoroutines bool
 	Streams       []uintptr
+	Older         stack.Census // the goroutines that are not its own, if that is known
+	LeaksOnly     bool         // nobody needs its counts
+	Overlap       bool         // tell whether an unrelated scope was open
 }
 
 // Scope is a block whose allocations are charged to it. Only the ledger touches its fields.
 type Scope struct {
 	parent *Scope
-	depth  int16
+	outer  *Scope // the next to be charged: the parent, unless that is one of a long line that needs no counts
+	jump   *Scope // an ancestor, placed so that any other takes few steps to find
+	depth  int32
 	label  string
-	name   string
-	*state // nil once closed: entries can outlive a scope by far
+	picky  bool     // it takes no strays
+	inner  []*Scope // open, and not paused
+	*state          // nil once closed: entries can outlive a scope by far
 }
 
 // scopes is the ledger's index of open scopes.
 type scopes struct {
-	main        *Scope
-	open        []*Scope // without main
-	byLabel     map[string]*Scope
-	byGoroutine map[uint64][]*Scope // innermost last
-	byStream    map[uintptr][]*Scope
-	opened      uint64
-	known       knownOverlaps
+	root            *Scope // around all others; it is open while the Main scope is
+	tip             *Scope // where the line of single inner scopes from root ends; nil if that is not known
+	byLabel         map[string]*Scope
+	byGoroutine     map[uint64][]*Scope // innermost last
+	byStream        map[uintptr][]*Scope
+	pausable        []*Scope
+	watchingOverlap []*Scope
+	opened          uint64
+	warming         int
 }
+
+const (
+	// maxCharged bounds the scopes that need no counts and get them all the same, for their reports.
+	maxCharged = 32
+)
 
 // Label is what the opening goroutine, and so those that it starts, must carry.
 // It is a path, so that a goroutine which outlives its scope falls to the one around it.
 func (s *Scope) Label() string { return s.label }
 
-// outward yields the open scopes from s to the outermost. s may be nil.
+// outward yields the open scopes that the events of s count for.
 func (s *Scope) outward(yield func(*Scope) bool) {
-	for ; s != nil; s = s.parent {
+	for ; s != nil; s = s.outer {
 		if s.state != nil && !yield(s) {
 			return
 		}
 	}
 }
 
-// nearest returns the first scope of outward, or nil.
+// nearest returns s or the first open scope around it, or else the root.
 func (s *Scope) nearest() *Scope {
-	for s != nil && s.state == nil {
+	for s.state == nil && s.parent != nil {
 		s = s.parent
 	}
 	return s
 }
 
-func (s *Scope) within(outer *Scope) bool {
-	for s != nil && s != outer {
-		s = s.parent
+// Within reports whether s is outer or inside it.
+func (s *Scope) Within(outer *Scope) bool {
+	for s.depth > outer.depth {
+		if s.jump.depth >= outer.depth {
+			s = s.jump
+		} else {
+			s = s.parent
+		}
 	}
-	return s != nil
+	return s == outer
 }
 
 // Open starts a scope on who's goroutine, inside the scope that the goroutine belongs to.
-func (l *Ledger) Open(who Who, config Config) *Scope {
+func (l *Ledger) Open(who stack.Who, config Config) *Scope {
+	kin := who.Lineage()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.active.Add(1)
-	s := &Scope{name: config.Name, state: &state{config: config, goroutine: who.Goroutine}}
-	s.entries.scope = s
-	if config.Main && l.main == nil {
-		l.main = s
-		return s
+	l.clock++
+	fresh := &state{config: config, goroutine: who.Goroutine, kin: kin, start: l.clock, marks: l.totals}
+	if config.Main && l.root.state == nil {
+		l.root.state, fresh.entries.scope = fresh, l.root
+		return l.root
 	}
+	parent, _ := l.homeOf(&who)
 	l.opened++
-	s.depth, s.label = 1, strconv.FormatUint(l.opened, 10)
-	if s.parent = l.scopeOf(who); s.parent != nil {
-		s.depth, s.label = s.parent.depth+1, s.parent.label+"/"+s.label
-	} else {
-		s.parent = l.main
+	s := &Scope{parent: parent, outer: parent, jump: parent, depth: parent.depth + 1, state: fresh, picky: config.OwnGoroutines || len(config.Streams) > 0}
+	s.entries.scope = s
+	if j := parent.jump; parent.depth-j.depth == j.depth-j.jump.depth {
+		s.jump = j.jump
 	}
-	others := len(l.open)
-	for outer := range s.parent.outward {
-		outer.inner++
-		outer.related++
-		if outer != l.main {
+	if parent.depth > maxCharged && parent.config.LeaksOnly {
+		s.outer, parent.usage.Partial = parent.outer, true
+	}
+	s.label = s.outer.label + "/" + strconv.FormatUint(l.opened, 10)
+	l.register(s)
+	return s
+}
+
+func (l *Ledger) register(s *Scope) {
+	l.watchForPause(s)
+	l.attach(s)
+	for _, other := range l.watchingOverlap {
+		other.usage.Overlapped = other.usage.Overlapped || !s.Within(other)
+	}
+	if s.config.Overlap {
+		others := len(l.byLabel)
+		for around := s.parent.nearest(); around != l.root; around = around.parent.nearest() {
 			others--
 		}
+		s.usage.Overlapped, l.watchingOverlap = others > 0, append(l.watchingOverlap, s)
 	}
-	s.usage.Overlapped = others > 0
-	s.related = l.opened
-
-	s.slot = len(l.open)
-	l.open = append(l.open, s)
 	l.byLabel[s.label] = s
 	l.byGoroutine[s.goroutine] = append(l.byGoroutine[s.goroutine], s)
-	for _, stream := range config.Streams {
+	for _, stream := range s.config.Streams {
+		s.named = append(s.named, namedStream{handle: stream, seen: l.live[Stream][stream] != nil})
 		l.byStream[stream] = append(l.byStream[stream], s)
 	}
-	l.known = knownOverlaps{}
-	return s
 }
 
 func (l *Ledger) unregister(s *Scope) {
 	l.active.Add(-1)
-	if s == l.main {
-		l.main = nil
+	l.setWarming(s, false)
+	if s == l.root {
 		return
 	}
-	s.usage.Overlapped = s.usage.Overlapped || s.related != l.opened
-	for outer := range s.parent.outward {
-		outer.inner--
+	if !s.paused {
+		l.detach(s)
 	}
-	last := l.open[len(l.open)-1]
-	l.open[s.slot], last.slot = last, s.slot
-	l.open = slices.Delete(l.open, len(l.open)-1, len(l.open))
+	if around := s.parent.nearest(); around.state != nil {
+		for _, context := range s.contexts {
+			around.uses(context)
+		}
+	}
 	delete(l.byLabel, s.label)
 	remove(l.byGoroutine, s.goroutine, s)
 	for _, stream := range s.config.Streams {
 		remove(l.byStream, stream, s)
 	}
-	l.known = knownOverlaps{}
+	l.pausable, l.watchingOverlap = without(l.pausable, s), without(l.watchingOverlap, s)
+}
+
+// attach puts a scope among the inner ones of the open scope around it.
+func (l *Ledger) attach(s *Scope) {
+	around := s.parent.nearest()
+	s.slot, around.inner = len(around.inner), append(around.inner, s)
+	if l.rivals = nil; l.tip == around && len(around.inner) == 1 && len(s.inner) == 0 {
+		l.tip = s
+	} else {
+		l.tip = nil
+	}
+}
+
+func (l *Ledger) detach(s *Scope) {
+	around := s.parent.nearest()
+	last := around.inner[len(around.inner)-1]
+	around.inner[s.slot], last.slot = last, s.slot
+	around.inner = slices.Delete(around.inner, len(around.inner)-1, len(around.inner))
+	if l.rivals = nil; l.tip == s && len(s.inner) == 0 {
+		l.tip = around
+	} else {
+		l.tip = nil
+	}
+}
+
+// without searches from the end, where the scope that closes nearly always is.
+func without(list []*Scope, s *Scope) []*Scope {
+	for i, other := range slices.Backward(list) {
+		if other == s {
+			return slices.Delete(list, i, i+1)
+		}
+	}
+	return list
 }
 
 func remove[K comparable](index map[K][]*Scope, key K, s *Scope) {
-	if index[key] = slices.DeleteFunc(index[key], func(o *Scope) bool { return o == s }); len(index[key]) == 0 {
+	if index[key] = without(index[key], s); len(index[key]) == 0 {
 		delete(index, key)
 	}
 }
@@ -132,66 +202,35 @@ func remove[K comparable](index map[K][]*Scope, key K, s *Scope) {
 func (l *Ledger) WarmUp(s *Scope, on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s.warming, s.collecting = on, false
-	l.known = knownOverlaps{}
+	l.setWarming(s, on)
+}
+
+func (l *Ledger) setWarming(s *Scope, on bool) {
+	l.accrue(s)
+	if s.warming {
+		l.warming--
+	}
+	if s.warming = on; on {
+		l.warming++
+	}
 }
 
 // NextRun starts a measured run.
 func (l *Ledger) NextRun(s *Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.accrue(s)
 	s.endRun()
 	s.usage.Runs++
-	s.timeline.markRun(s.usage.Runs)
+	s.record(event{run: s.usage.Runs}, false)
 }
 
-// Collecting says that frees of the scope's entries are from now on the doing of a
-// garbage collection, or no longer are.
-func (l *Ledger) Collecting(s *Scope, on bool) {
+// ScopeOf returns the innermost open scope of a goroutine, or else the root.
+func (l *Ledger) ScopeOf(who stack.Who) *Scope {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if s = s.nearest(); s != nil {
-		s.collecting = on
-	}
-}
-
-// ScopeOf returns the innermost open scope of a goroutine, or nil.
-func (l *Ledger) ScopeOf(who Who) *Scope {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.scopeOf(who)
-}
-
-// Left reports whether reclaim could still free something of the scope's,
-// and gives a number that moves whenever it does.
-func (l *Ledger) Left(s *Scope) (left bool, progress uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for e := range l.entriesOf(s) {
-		if !e.torn && (s.warming || !e.keptFor(s)) {
-			return true, s.settled
-		}
-	}
-	return slices.ContainsFunc(s.overlaps, func(c *overlap) bool { return c.entries.head != nil }), s.settled
-}
-
-// entriesOf yields what s and the open scopes inside it have yet to judge.
-func (l *Ledger) entriesOf(s *Scope) func(func(*entry) bool) {
-	return func(yield func(*entry) bool) {
-		holders := []*Scope{s}
-		for i := 0; s.inner > 0 && i < len(l.open); i++ {
-			if o := l.open[i]; o != s && o.within(s) {
-				holders = append(holders, o)
-			}
-		}
-		for _, holder := range holders {
-			for e := range holder.entries.all {
-				if !yield(e) {
-					return
-				}
-			}
-		}
-	}
+	s, _ := l.homeOf(&who)
+	return s
 }
 
 // Contexts returns the contexts that the scope has used.
@@ -205,78 +244,10 @@ func (l *Ledger) Contexts(s *Scope) []uintptr {
 func (l *Ledger) Around(s *Scope) (around []*Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for outer := range s.parent.outward {
-		if !outer.warming {
+	for outer := s.parent; outer != nil; outer = outer.parent {
+		if outer.state != nil && !outer.warming {
 			around = append(around, outer)
 		}
 	}
 	return around
-}
-
-// Close ends a scope. If its survivors are judged nobody judges them again;
-// otherwise they pass to the scope around it.
-func (l *Ledger) Close(s *Scope, judged bool) *Usage {
-	l.mu.Lock()
-	l.unregister(s)
-	survivors, kept, doubted := grouper{}, grouper{}, grouper{}
-	for _, c := range s.overlaps {
-		c.waiting--
-		for e := range c.entries.all {
-			if c.waiting > 0 || c.warming {
-				doubted.add(l.groupOf(e), e, e.size)
-			}
-			if c.waiting == 0 {
-				e.unlist()
-			}
-			if c.waiting == 0 && !c.warming {
-				s.hold(e)
-			}
-		}
-	}
-	outer := s.parent.nearest()
-	for e := range l.entriesOf(s) {
-		s.spend(e)
-		isKept := e.keptFor(s)
-		if isKept && !e.torn {
-			kept.add(groupKey{site: e.site, device: e.device, kind: e.kind}, e, e.size)
-		} else if !isKept {
-			survivors.add(l.groupOf(e), e, e.size-e.offset)
-		}
-		if !judged && e.list.scope != s {
-			continue // its own scope, which is still open, will judge it
-		}
-		e.unlist()
-		if outer != nil && (isKept || !judged) {
-			outer.hold(e)
-		}
-	}
-	b := s.state
-	s.state = nil
-	l.mu.Unlock()
-
-	r := b.finish()
-	r.Survivors, r.Kept, r.Doubted = survivors.holdings(), kept.holdings(), doubted.holdings()
-	return r
-}
-
-func (s *Scope) hold(e *entry) {
-	e.run = int32(s.usage.Runs)
-	s.entries.add(e)
-}
-
-// earn notes the free of a warm-up entry, which offsets a survivor from the same site.
-func (s *Scope) earn(e *entry) {
-	if s.credits == nil {
-		s.credits = map[string]int64{}
-	}
-	s.credits[e.site.Key()] += e.units()
-}
-
-func (s *Scope) spend(e *entry) {
-	if len(s.credits) == 0 || e.keptFor(s) || e.torn || e.site.IsMerged() {
-		return
-	}
-	spent := min(s.credits[e.site.Key()], e.units()-e.offset)
-	e.offset += spent
-	s.credits[e.site.Key()] -= spent
 }

@@ -21,7 +21,7 @@ func Shares(sites []SiteUse, pick func(SiteUse) Amount) (shares []Share) {
 		if amount.Count == 0 {
 			continue
 		}
-		key := use.Site.Key()
+		key := Look(use.Site)
 		if i, ok := index[key]; ok {
 			shares[i].Amount = shares[i].Plus(amount)
 		} else {

@@ -11,28 +11,52 @@ import (
 type state struct {
 	config    Config
 	goroutine uint64
-	slot      int    // in the ledger's open scopes
-	inner     int    // open scopes inside this one
-	related   uint64 // the ledger's count of opened scopes, had only ones inside this opened since
+	kin       *stack.Kin
+	slot      int // among the inner scopes of the one around it
 
-	warming, collecting bool
-	usedPool            bool
+	start, pausedAt, resumed    uint64 // by the ledger's clock
+	paused, warming, collecting bool
 
-	entries  list
-	overlaps []*overlap
-	credits  map[string]int64 // by Site.Key
-	contexts []uintptr
-	settled  uint64
+	entries   list
+	credits   map[string]int64 // by Site.Line
+	collected []collected
+	contexts  []uintptr
+	named     []namedStream
+	settled   uint64
 
-	live, doubtedLive int64
-	run, doubtedRun   Tally
-	peaks             uint64 // how often the peak has risen
-	timeline          Timeline
+	marks                  totals // as they were at the last accrue, plus what has been charged here since
+	runGrouped, ownGrouped Tally
+	grouped                Counts // of groups that are not charged here
+
+	recent window
+	live   int64
+	run    Tally
+	peaks  uint64 // how often the peak has risen
 
 	sites   rows[*stack.Site, SiteUse]
 	streams rows[uintptr, StreamUse]
 	kernels rows[*Kernel, KernelUse]
 	usage   Usage
+}
+
+// namedStream is a stream of Config.Streams.
+type namedStream struct {
+	handle uintptr
+	ended  uint64 // when it was destroyed; the handle may be another stream's after that
+	seen   bool   // it is known to have been a stream
+}
+
+func (b *state) name(stream uintptr) *namedStream {
+	if i := slices.IndexFunc(b.named, func(n namedStream) bool { return n.handle == stream }); i >= 0 {
+		return &b.named[i]
+	}
+	return nil
+}
+
+// counts reports whether work on a stream, at a time, counts for budgets.
+func (b *state) counts(stream uintptr, at uint64) bool {
+	n := b.name(stream)
+	return len(b.named) == 0 || n != nil && (n.ended == 0 || at < n.ended)
 }
 
 // rows is a map that remembers its last answer, since events come in loops.
@@ -58,19 +82,23 @@ func (r *rows[K, V]) get(key K) *V {
 	return row
 }
 
-func (b *state) counts(stream uintptr) bool {
-	return len(b.config.Streams) == 0 || slices.Contains(b.config.Streams, stream)
-}
-
 func (b *state) uses(context uintptr) {
 	if context != 0 && !slices.Contains(b.contexts, context) {
 		b.contexts = append(b.contexts, context)
 	}
 }
 
+// maxSites is the number of sites past which a scope's later ones share a row. Leaks keep their own sites.
+const maxSites = 1 << 14
+
+var otherSites = stack.NewSite("", stack.Frame{Function: "(call sites past the limit, merged)"})
+
 // site returns a site's row, ready to change. Copying every row at each new peak
 // would be slow, so a row saves its share of the peak when it next changes.
 func (b *state) site(site *stack.Site) *SiteUse {
+	if len(b.sites.byKey) >= maxSites && b.sites.byKey[site] == nil {
+		site = otherSites
+	}
 	row := b.sites.get(site)
 	if row.peaks != b.peaks {
 		row.AtPeak, row.peaks = row.live, b.peaks
@@ -78,71 +106,83 @@ func (b *state) site(site *stack.Site) *SiteUse {
 	return row
 }
 
-func (b *state) alloc(e *entry) {
-	if !e.kind.OnDevice() {
-		b.usage.Pinned += e.size
-		return
+// apply counts an event that has left the window.
+func (b *state) apply(e *event) {
+	u := &b.usage
+	switch {
+	case e.run != 0:
+		b.endAllocations()
+		u.Timeline.markRun(e.run)
+	case e.row == nil: // it was a slab
+	case e.pinned:
+		u.Pinned += e.size
+	default:
+		if e.row.peaks != b.peaks {
+			e.row.AtPeak, e.row.peaks = e.row.live, b.peaks
+		}
+		if e.stream == nil {
+			e.row.live = e.row.live.Plus(Amount{-1, -e.size})
+			b.live -= e.size
+		} else {
+			for _, amount := range [...]*Amount{&e.row.live, &e.row.Allocated, &e.stream.Allocated, &b.run.Allocated} {
+				amount.add(e.size)
+			}
+			b.live += e.size
+		}
+		if b.live > u.Peak {
+			u.Peak = b.live
+			b.peaks++
+		}
+		u.Timeline.add(b.live)
 	}
-	row := b.site(e.site)
-	row.Allocated.add(e.size)
-	row.live.add(e.size)
-	b.streams.get(e.stream).Allocated.add(e.size)
-	b.run.Allocated.add(e.size)
-	if b.live += e.size; b.live > b.usage.Peak {
-		b.usage.Peak = b.live
-		b.peaks++
-	}
-	b.usage.WithDoubted.Peak = max(b.usage.WithDoubted.Peak, b.live+b.doubtedLive)
-	b.timeline.add(b.live)
 }
 
-func (b *state) allocDoubted(e *entry) {
-	if e.kind.OnDevice() {
-		b.doubtedRun.Allocated.add(e.size)
-		b.doubtedLive += e.size
-		b.usage.WithDoubted.Peak = max(b.usage.WithDoubted.Peak, b.live+b.doubtedLive)
-	}
+func (c *Counts) addRun(run Tally) { c.Total, c.Worst = c.Total.plus(run), c.Worst.atLeast(run) }
+
+func (b *state) endAllocations() {
+	b.usage.addRun(Tally{Allocated: b.run.Allocated})
+	b.run.Allocated = Amount{}
 }
 
-func (b *state) release(e *entry) {
-	row := b.site(e.site)
-	row.live.Count--
-	row.live.Bytes -= e.size
-	b.live -= e.size
-	b.timeline.add(b.live)
-}
-
+// endRun ends the figures that do not pass through the window.
 func (b *state) endRun() {
-	r := &b.usage
-	r.Total = r.Total.plus(b.run)
-	r.WithDoubted.Total = r.WithDoubted.Total.plus(b.run).plus(b.doubtedRun)
-	r.Worst = r.Worst.atLeast(b.run)
-	r.WithDoubted.Worst = r.WithDoubted.Worst.atLeast(b.run.plus(b.doubtedRun))
-	b.run, b.doubtedRun = Tally{}, Tally{}
+	b.usage.addRun(Tally{Copied: b.run.Copied})
+	b.grouped.addRun(b.runGrouped)
+	b.run.Copied, b.runGrouped = 0, Tally{}
 }
 
-func (b *state) finish() *Usage {
+func (b *state) finish() {
+	b.flush()
+	b.endAllocations()
 	b.endRun()
-	r := b.usage
-	r.Runs = max(r.Runs, 1)
-	r.Timeline, r.UsedPool, r.Contexts = b.timeline, b.usedPool, b.contexts
-	for site := range b.sites.byKey {
-		row := b.site(site)
-		row.Site = site
-		r.Sites = append(r.Sites, *row)
+}
+
+func (b *state) result() *Usage {
+	u := b.usage
+	u.Runs, u.Contexts = max(u.Runs, 1), b.contexts
+	for site, row := range b.sites.byKey {
+		b.site(site).Site = site
+		u.Sites = append(u.Sites, *row)
 	}
 	for stream, row := range b.streams.byKey {
-		row.Stream = stream
-		r.Streams = append(r.Streams, *row)
+		if *row != (StreamUse{}) {
+			row.Stream = stream
+			u.Streams = append(u.Streams, *row)
+		}
 	}
 	for kernel, row := range b.kernels.byKey {
 		row.Kernel = kernel
 		slices.Sort(row.Streams)
-		r.Kernels = append(r.Kernels, *row)
+		u.Kernels = append(u.Kernels, *row)
 	}
-	slices.SortFunc(r.Streams, func(a, b StreamUse) int { return cmp.Compare(a.Stream, b.Stream) })
-	slices.SortFunc(r.Kernels, func(a, b KernelUse) int {
+	for _, n := range b.named {
+		if !n.seen {
+			u.UnseenStreams = append(u.UnseenStreams, n.handle)
+		}
+	}
+	slices.SortFunc(u.Streams, func(a, b StreamUse) int { return cmp.Compare(a.Stream, b.Stream) })
+	slices.SortFunc(u.Kernels, func(a, b KernelUse) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Local, b.Local), cmp.Compare(a.Shared, b.Shared))
 	})
-	return &r
+	return &u
 }

@@ -22,10 +22,9 @@ type Span struct{ Low, High, Last int64 }
 // Mark is the number of events before a run.
 type Mark struct{ Run, Event int }
 
+func (t *Timeline) reserve() { t.Spans, t.Stride = make([]Span, 0, maxSpans), 1 }
+
 func (t *Timeline) add(live int64) {
-	if t.Spans == nil {
-		t.Spans, t.Stride = make([]Span, 0, maxSpans), 1 // all at once, so that later events allocate nothing
-	}
 	if t.Events&(t.Stride-1) != 0 {
 		last := &t.Spans[len(t.Spans)-1]
 		*last = last.then(Span{live, live, live})

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -24,6 +25,12 @@ type Tally struct {
 
 func (t Tally) plus(o Tally) Tally { return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied} }
 
+func (t Tally) minus(o Tally) Tally {
+	return Tally{Amount{t.Allocated.Count - o.Allocated.Count, t.Allocated.Bytes - o.Allocated.Bytes}, t.Copied - o.Copied}.atLeast(Tally{})
+}
+
+func (t Tally) atMost(o Tally) Tally { return t.minus(t.minus(o)) }
+
 func (t Tally) atLeast(o Tally) Tally {
 	return Tally{
 		Amount{max(t.Allocated.Count, o.Allocated.Count), max(t.Allocated.Bytes, o.Allocated.Bytes)},
@@ -38,6 +45,15 @@ type Counts struct {
 	Peak  int64
 }
 
+// Alive is what a scope leaves.
+type Alive struct {
+	Survivors   []Holding
+	Kept        []Holding // by warm-up
+	Doubted     []Holding // they may be another test's
+	Noted       []Holding // slabs, and what known libraries keep for themselves
+	MoreDoubted bool      // than are listed
+}
+
 // Usage is the ledger's record of a closed scope.
 type Usage struct {
 	Counts
@@ -46,9 +62,7 @@ type Usage struct {
 	Runs             int
 	Pinned           int64
 
-	Survivors []Holding
-	Kept      []Holding // by warm-up
-	Doubted   []Holding // that may be another scope's, and are not this one's to judge
+	Alive
 
 	Sites    []SiteUse // in no order
 	Streams  []StreamUse
@@ -56,12 +70,18 @@ type Usage struct {
 	Timeline Timeline
 	Contexts []uintptr
 
-	Doubt      *doubt.Doubt // why any figure may be too low
-	CopyDoubt  *doubt.Doubt // why the copies may be wrong
-	Overlapped bool         // an unrelated scope was open at some time
-	UsedPool   bool
-	LoadedCode Amount
-	Primaries  []int // devices whose primary context it started
+	Doubt         *doubt.Doubt // why any figure may be too low
+	CopyDoubt     *doubt.Doubt // why the copies may be wrong
+	Overlapped    bool         // an unrelated scope was open at some time
+	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
+	SlabCounted   bool         // a slab was recognised too late to take it out of the counts
+	LeftOut       Tally        // strays that it does not take
+	UnseenStreams []uintptr    // of Config.Streams
+	Misuses       []Misuse
+	Pools         map[*known.Library]PoolState
+	UsedPool      bool
+	LoadedCode    Amount
+	Primaries     []int // devices whose primary context it started
 }
 
 // SiteUse is what one call site did.

@@ -2,7 +2,11 @@
 package measure
 
 import (
+	"fmt"
+	"runtime"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
@@ -11,6 +15,7 @@ import (
 	"github.com/gpumem/gpumem/internal/reclaim"
 	"github.com/gpumem/gpumem/internal/source"
 	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/testinfo"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
@@ -18,7 +23,10 @@ import (
 type Plan struct {
 	verdict.Limits
 	Name         string
+	Test         *testinfo.Test
 	WholeSuite   bool
+	ToTheEnd     bool // it lasts until the end of its test, and gives no Report
+	Grace        time.Duration
 	Warmup, Runs int
 	Hooks        []func()
 	Counters     []Counter
@@ -39,9 +47,13 @@ type Check struct {
 	kernels *kernelWatch
 	restore func()
 	outcome outcome.Outcome
-}
 
-func whoAmI() ledger.Who { return ledger.Who{Goroutine: stack.Goroutine(), Label: stack.Label()} }
+	subtests              int // that were parallel when it opened
+	labelLost, hookFailed bool
+
+	peeked, leaking bool // what failing last found
+	peekedAt        uint64
+}
 
 // Open starts a check on the calling goroutine. The caller must Finish or Abandon it.
 func Open(plan Plan) (*Check, error) {
@@ -49,13 +61,27 @@ func Open(plan Plan) (*Check, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Check{plan: plan, device: d, restore: func() {}}
-	c.outcome = outcome.Outcome{
-		Simulated: d.Simulated, WholeSuite: plan.WholeSuite, DeviceName: d.Driver.Name, ErrorName: d.Driver.ErrorName,
+	for _, stream := range plan.Streams {
+		if d.Source.CatchUp(); d.Fallback == nil && !d.OlderContext && !d.Ledger.HasStream(stream) {
+			return nil, fmt.Errorf("OnlyStream: %#x is no live stream; pass the handle of one that has been created and not yet destroyed", stream)
+		}
 	}
-	c.scope = d.Ledger.Open(whoAmI(), ledger.Config{
+	c := &Check{plan: plan, device: d, restore: func() {}, subtests: plan.Test.ParallelSubtests()}
+	c.outcome = outcome.Outcome{
+		Simulated: d.Simulated, WholeSuite: plan.WholeSuite, Warmed: plan.Warmup > 0, DeviceName: d.Driver.Name, ErrorName: d.Driver.ErrorName,
+	}
+	config := ledger.Config{
 		Name: plan.Name, Main: plan.WholeSuite, OwnGoroutines: plan.OwnGoroutines, Streams: plan.Streams,
-	})
+		LeaksOnly: plan.ToTheEnd && plan.OnlyLeaks(), Overlap: d.Fallback != nil,
+	}
+	if plan.Test != nil {
+		config.Test = plan.Test
+	}
+	if (plan.OwnGoroutines || len(plan.Streams) > 0) && runtime.NumGoroutine() <= manyGoroutines {
+		config.Older = stack.TakeCensus()
+	}
+	d.Source.CatchUp()
+	c.scope = d.Ledger.Open(stack.Me(), config)
 	c.watch = d.Source.Watch(c.scope)
 	if !plan.WholeSuite {
 		c.restore = stack.SetLabel(c.scope.Label())
@@ -65,19 +91,14 @@ func Open(plan Plan) (*Check, error) {
 
 // Run calls f for the warm-up and then for the measured runs.
 func (c *Check) Run(f func()) {
-	l := c.device.Ledger
-	l.WarmUp(c.scope, c.plan.Warmup > 0)
+	c.device.Ledger.WarmUp(c.scope, c.plan.Warmup > 0)
 	// One line calls f for both, so that an allocation has the same stack in both.
 	for run := -c.plan.Warmup; run < c.plan.Runs; run++ {
-		if run == 0 && c.plan.Warmup > 0 {
-			c.reclaim()
-			c.watch.EndWarmup()
-			l.WarmUp(c.scope, false)
-		}
 		if run == 0 {
 			c.Begin()
 		} else if run > 0 {
-			l.NextRun(c.scope)
+			c.device.Source.CatchUp()
+			c.device.Ledger.NextRun(c.scope)
 		}
 		f()
 	}
@@ -85,6 +106,14 @@ func (c *Check) Run(f func()) {
 
 // Begin starts the first measured run, for a caller that does not use Run.
 func (c *Check) Begin() {
+	l := c.device.Ledger
+	if c.plan.Warmup+len(c.plan.Hooks)+len(c.plan.Counters) > 0 {
+		l.WarmUp(c.scope, true)
+		c.reclaimBefore(c.plan.Warmup > 0)
+		c.watch.EndWarmup()
+		c.device.Source.CatchUp()
+		l.WarmUp(c.scope, false)
+	}
 	for _, counter := range c.plan.Counters {
 		before := c.read(counter)
 		c.outcome.Counters = append(c.outcome.Counters, outcome.Counter{Name: counter.Name, Before: before, After: before})
@@ -92,7 +121,7 @@ func (c *Check) Begin() {
 	if orderer, can := c.device.Source.(source.Orderer); can && (c.plan.Asks(outcome.HeapLeaks) || c.plan.Asks(outcome.Traffic)) {
 		c.kernels = c.watchKernels(orderer)
 	}
-	c.device.Ledger.NextRun(c.scope)
+	l.NextRun(c.scope)
 }
 
 // fault notes an error once, however often it is met.
@@ -111,32 +140,14 @@ func (c *Check) read(counter Counter) (value int64) {
 	return value
 }
 
-func (c *Check) reclaim() {
-	ladder := newLadder(c.device, c.scope, c.plan.Hooks)
-	ladder.Wait, ladder.Left = c.watch.Wait, c.left
-	ladder.Eager = c.plan.Asks(outcome.Copied) || c.plan.Asks(outcome.HeapLeaks) || c.plan.Asks(outcome.Traffic)
-	pending, err := ladder.Climb()
-	c.outcome.Pending = pending
-	c.fault(err)
-}
-
-func (c *Check) left() (left bool, progress uint64) {
-	left, progress = c.watch.Left()
-	for i := range c.outcome.Counters {
-		counter := &c.outcome.Counters[i]
-		counter.After = c.read(c.plan.Counters[i])
-		left, progress = left || counter.After > counter.Before, progress-uint64(counter.After)
-	}
-	return left, progress
-}
-
 // Finish reclaims and closes the check. If the outcome is going to be judged,
 // checks around this one leave its leaks alone.
 func (c *Check) Finish(judged bool) *outcome.Outcome {
 	defer c.Abandon() // a hook may end the goroutine
-	c.reclaim()
+	c.labelLost = !c.plan.WholeSuite && !strings.HasPrefix(stack.Label(), c.scope.Label())
+	c.reclaimAfter()
 	c.close(true, judged)
-	c.outcome.DegradeAll(outcome.Unknown, runtimeDoubt())
+	c.addDoubts()
 	if c.device.Simulated {
 		_, err := device.Open() // the block may have loaded a real driver
 		c.fault(err)

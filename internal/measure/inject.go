@@ -24,9 +24,9 @@ func ProveInjection() error {
 	return render.Unavailable(&doubt.Doubt{Cause: doubt.NoInjector, Because: d.Fallback})
 }
 
-// Inject makes the check's nth allocation fail, until stop is called. ProveInjection must have succeeded.
-func (c *Check) Inject(nth int) (stop func() outcome.Injection) {
-	return c.device.Source.(source.Injector).Inject(c.scope, nth)
+// Inject makes the check's target allocation fail, until stop is called. ProveInjection must have succeeded.
+func (c *Check) Inject(target source.Target) (stop func() outcome.Injection) {
+	return c.device.Source.(source.Injector).Inject(c.scope, target)
 }
 
 // FreeMemory returns the least that is free on any device that the process uses.

@@ -11,6 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/reclaim"
 	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // Snapshot is the state of the whole process.
@@ -29,6 +30,7 @@ type DeviceState struct {
 
 // TakeSnapshot waits for the device and reads everything. It reclaims nothing.
 func TakeSnapshot() (*Snapshot, error) {
+	defer KeepThread()()
 	d, err := Device()
 	if err != nil {
 		return nil, err
@@ -56,25 +58,28 @@ func newLadder(d *device.Device, scope *ledger.Scope, hooks []func()) reclaim.La
 		Wait:       d.Source.Wait,
 		Hooks:      hooks,
 		Trim:       func() { d.Source.EachDevice(d.Meter.Trim) }, // if the driver is busy, the memory just stays
-		Left:       func() (bool, uint64) { return true, d.Ledger.Frees() },
-		Collecting: func(on bool) { d.Ledger.Collecting(scope, on) },
+		Goal:       reclaim.Goal{Left: func() (bool, uint64) { d.Source.CatchUp(); return true, d.Ledger.Frees() }, Enough: reclaim.ForOlderGarbage},
+		Collecting: func() { d.Ledger.Collecting(scope) },
+		Collected:  func(ran bool) { d.Source.CatchUp(); d.Ledger.Collected(scope, ran) },
 	}
 }
 
 // ReclaimAll takes every step of reclaim for the whole process.
 func ReclaimAll(hooks []func()) (r outcome.Reclaimed, err error) {
+	defer KeepThread()()
 	d, err := Device()
 	if err != nil {
 		return r, err
 	}
 	last, why := d.Source.Taken()
-	ladder := newLadder(d, d.Ledger.ScopeOf(whoAmI()), hooks)
+	ladder := newLadder(d, d.Ledger.ScopeOf(stack.Me()), hooks)
 	ladder.Done = func(step outcome.Step) {
 		var now int64
 		var next *doubt.Doubt
 		now, next = d.Source.Taken()
 		r.Bytes[step], last, why = max(last-now, 0), now, cmp.Or(why, next)
 	}
+	ladder.Enough = func(int) bool { return false }
 	r.Simulated = d.Simulated
 	r.Pending, err = ladder.Climb()
 	return r, cmp.Or(err, render.NotReclaimed(why))

@@ -20,6 +20,7 @@ func Device() (*device.Device, error) {
 	if now := time.Now(); now == now.Round(0) { //nolint:staticcheck // only a bubble's clock has no monotonic part, which Equal ignores
 		return nil, errors.New("a check cannot run inside a synctest bubble, whose clock does not wait for the device or for finalizers; put the check outside synctest.Test")
 	}
+	render.PackageDir()
 	d, err := device.Open()
 	if err != nil {
 		return nil, err

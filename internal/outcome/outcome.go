@@ -16,6 +16,7 @@ type Outcome struct {
 
 	Gauge      *Gauge // nil unless the figures come from counters
 	Simulated  bool
+	Warmed     bool       // the block had a warm-up
 	WholeSuite bool       // the block is a package's tests
 	Injection  *Injection // nil outside FailEachAlloc
 	DeviceName func(device int) string
@@ -49,10 +50,20 @@ type Gauge struct {
 
 // Injection is one run of FailEachAlloc.
 type Injection struct {
-	Nth, Of int         // the allocation that was to fail, and how many the first run made
-	Calls   int         // how many this run made
-	Site    *stack.Site // of the one that failed; nil if none did
+	Nth, Of int          // the allocation that was to fail, and how many the first run made
+	Calls   int          // how many this run made
+	Before  []Allocation // those before the one that failed, up to MaxInjected
+	Site    *stack.Site  // of the one that failed; nil if none did
 	Doubt   *doubt.Doubt
+}
+
+// MaxInjected is the most allocations that FailEachAlloc takes.
+const MaxInjected = 1000
+
+// Allocation is a call that could have been made to fail.
+type Allocation struct {
+	Site *stack.Site
+	Size int64
 }
 
 // Counter is a library's own count of what it holds.

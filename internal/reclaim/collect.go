@@ -1,87 +1,152 @@
 package reclaim
 
 import (
+	"maps"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 const (
-	// patience is how long finalizers may go without progress before we call them blocked.
-	patience = 3 * time.Second
 	// handOff is how long a worker gets for a free that a finalizer may have passed to it.
 	handOff = 100 * time.Millisecond
-	// A chain of finalizers needs a collection for each link, but one that re-arms itself never ends.
-	maxRounds = 200
-	maxTime   = 10 * time.Second
+	// A chain of finalizers needs a collection for each link, but one that re-arms itself never ends,
+	// and nor do other tests' finalizers. These bound the collections that free nothing.
+	maxIdleRounds = 200
+	// manyRounds are always taken, however slow.
+	manyRounds = 8
+	// FewRounds are all that a check which passes anyway gets.
+	FewRounds = 3
 )
 
-// stuck is one more than the count of finished finalizers at which they were last found
-// blocked, so that later checks do not each wait for the same one.
+// These are variables for the tests.
+var (
+	maxIdleTime = 10 * time.Second
+	// patience is how long finalizers may go without progress before we call them blocked.
+	patience = 3 * time.Second
+	// maxDrain is how long they may be busy without one batch of them ending.
+	maxDrain = 60 * time.Second
+)
+
+// stuck is one more than the count of finished finalizers at which we last
+// gave up on them, so that later checks do not each wait for the same one.
 var stuck atomic.Uint64
 
+// Goal is what a collection is for.
+type Goal struct {
+	// Left reports whether there is anything to get back, and a number that moves when something is.
+	Left func() (left bool, progress uint64)
+	// Enough reports whether to stop after so many collections that freed nothing.
+	Enough func(idleRounds int) bool
+}
+
+// ForOlderGarbage is the Enough of a collection whose result no verdict waits for.
+func ForOlderGarbage(idleRounds int) bool { return idleRounds >= manyRounds }
+
 // Collect collects garbage and waits for finalizers and cleanups until nothing is left or
-// none are queued. Its doubt says why some may still be pending.
-func Collect(left func() (bool, uint64)) (pending *doubt.Doubt) {
-	queued, firstDone := finalizers()
-	start, quiet := time.Now(), 0
+// none are queued. It says whether there were any, and why some may still be pending.
+func Collect(goal Goal) (ran bool, pending *doubt.Doubt) {
+	queued, done := finalizers()
+	ran = done < queued
+	_, last := goal.Left()
+	moved, idle := time.Now(), 0
 	// It takes two quiet rounds to be sure: a sync.Pool lets go of its objects at the second.
-	for round := 0; quiet < 2; round++ {
-		if round == maxRounds || time.Since(start) > maxTime {
-			pending = &doubt.Doubt{Cause: doubt.FinalizersEndless, Count: int64(round)}
+	for rounds, quiet := 0, 0; quiet < 2 && !goal.Enough(idle); rounds++ {
+		if idle == maxIdleRounds || idle >= manyRounds && time.Since(moved) > maxIdleTime {
+			pending = &doubt.Doubt{Cause: doubt.FinalizersEndless, Count: int64(idle)}
 			break
 		}
-		runtime.GC()
+		collectGarbage()
 		now, _ := finalizers()
 		if quiet++; now != queued {
-			queued, quiet = now, 0
+			queued, quiet, ran = now, 0, true
 		}
-		if !drain(queued, left) {
-			return &doubt.Doubt{Cause: doubt.FinalizerBlocked, Bound: int64(patience / time.Second)}
+		if pending = drain(queued, goal); pending != nil {
+			return ran, pending
 		}
-		if remains, _ := left(); !remains {
-			return nil
+		left, progress := goal.Left()
+		if idle++; !left {
+			return ran, nil
+		} else if progress != last && rounds < maxIdleRounds {
+			last, moved, idle = progress, time.Now(), 0
 		}
 	}
-	if _, done := finalizers(); done != firstDone {
-		await(handOff, func() (bool, uint64) {
-			remains, progress := left()
-			return !remains || othersIdle(), progress
+	if ran {
+		Await(handOff, func() bool {
+			left, _ := goal.Left()
+			return !left || othersIdle()
 		})
 	}
-	return pending
+	return ran, pending
 }
 
-func drain(queued uint64, left func() (bool, uint64)) bool {
-	limit := patience
-	if _, done := finalizers(); stuck.Load() == done+1 {
-		limit = handOff
+// collections lets checks that reclaim at the same time share one.
+var collections struct {
+	sync.Mutex
+	begun atomic.Uint64
+}
+
+// collectGarbage returns once a collection that began after the call has ended.
+func collectGarbage() {
+	before := collections.begun.Load()
+	collections.Lock()
+	defer collections.Unlock()
+	if collections.begun.CompareAndSwap(before, before+1) {
+		runtime.GC()
 	}
-	drained := await(limit, func() (bool, uint64) {
+}
+
+// drain waits for the queued finalizers. The runtime counts them in batches
+// of about a hundred, so their tracebacks tell slow ones from a blocked one.
+func drain(queued uint64, goal Goal) *doubt.Doubt {
+	state := func() (drained bool, progress uint64) {
 		_, done := finalizers()
-		remains, progress := left()
-		return done >= queued || !remains, done + progress
-	})
-	if _, done := finalizers(); !drained {
-		stuck.Store(done + 1)
+		left, progress := goal.Left()
+		return done >= queued || !left, done + progress
 	}
-	return drained
+	drained := func() bool { drained, _ := state(); return drained }
+	if Await(handOff, drained) {
+		return nil
+	}
+	_, last := state()
+	seen, active := stack.Finalizers()
+	for counted, changed := time.Now(), time.Now(); ; {
+		_, done := finalizers()
+		known := stuck.Load() == done+1
+		if !active && (known || time.Since(changed) > patience) {
+			stuck.Store(done + 1)
+			return &doubt.Doubt{Cause: doubt.FinalizerBlocked, Bound: int64(patience / time.Second)}
+		} else if known || time.Since(counted) > maxDrain {
+			stuck.Store(done + 1)
+			return &doubt.Doubt{Cause: doubt.FinalizersSlow, Bound: int64(maxDrain / time.Second)}
+		}
+		if Await(patience/10, drained) {
+			return nil
+		}
+		before := seen
+		if seen, active = stack.Finalizers(); active || !maps.Equal(seen, before) {
+			changed = time.Now()
+		}
+		if _, progress := state(); progress != last {
+			last, counted, changed = progress, time.Now(), time.Now()
+		}
+	}
 }
 
-// await polls until done, or until the progress that poll reports has stood still for limit.
-func await(limit time.Duration, poll func() (done bool, progress uint64)) bool {
-	start, moved := time.Now(), time.Now()
-	var last uint64
-	for pause := time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
-		done, progress := poll()
-		if progress != last {
-			last, moved = progress, time.Now()
+// Await polls, ever less often, until done or until the time is up.
+func Await(limit time.Duration, done func() bool) bool {
+	start := time.Now()
+	for pause := time.Microsecond; !done(); pause *= 2 {
+		waited := time.Since(start)
+		if waited >= limit {
+			return false
 		}
-		if done || time.Since(moved) > limit || time.Since(start) > limit+maxTime {
-			return done
-		}
-		time.Sleep(pause)
+		pause = min(pause, max(time.Millisecond, waited/8), 50*time.Millisecond)
+		time.Sleep(min(pause, limit-waited))
 	}
+	return true
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/doubt"
 )
@@ -20,15 +21,15 @@ func TestLadderStopsOnceNothingIsLeft(t *testing.T) {
 		{"wait", false, "[wait]"},
 		{"wait", true, "[wait hook]"},
 		{"hook", false, "[wait hook]"},
-		{"collect true", false, "[wait hook collect true collect false]"},
-		{"nothing", false, "[wait hook collect true hook wait trim collect false]"},
+		{"collect", false, "[wait hook collect]"},
+		{"nothing", false, "[wait hook collect hook wait trim]"},
 	} {
 		var steps []string
 		step := func(name string) { steps = append(steps, name) }
 		ladder := Ladder{
 			Wait: func() error { step("wait"); return nil }, Hooks: []func(){func() { step("hook") }}, Eager: c.eager,
-			Trim: func() { step("trim") }, Collecting: func(on bool) { step(fmt.Sprint("collect ", on)) },
-			Left: func() (bool, uint64) { return !slices.Contains(steps, c.freedBy), 0 },
+			Trim: func() { step("trim") }, Collecting: func() { step("collect") }, Collected: func(bool) {},
+			Goal: Goal{func() (bool, uint64) { return !slices.Contains(steps, c.freedBy), 0 }, everything.Enough},
 		}
 		if pending, err := ladder.Climb(); pending != nil || err != nil || fmt.Sprint(steps) != c.want {
 			t.Errorf("freed by %s: took %v, want %s (%v, %v)", c.freedBy, steps, c.want, pending, err)
@@ -40,12 +41,14 @@ func TestLadderReportsBothTheDeviceAndAHook(t *testing.T) {
 	fault, calls := errors.New("a fault"), 0
 	ladder := Ladder{
 		Wait: func() error { return fault }, Hooks: []func(){func() { calls++; panic("oops") }},
-		Trim: func() {}, Collecting: func(bool) {}, Left: func() (bool, uint64) { return true, 0 },
+		Trim: func() {}, Collecting: func() {}, Collected: func(bool) {}, Goal: everything,
 	}
 	if _, err := ladder.Climb(); fmt.Sprint(err) != "a fault\na ReclaimWith hook panicked: oops" || calls != 1 {
 		t.Errorf("got %v after %d calls", err, calls)
 	}
 }
+
+var everything = Goal{func() (bool, uint64) { return true, 0 }, func(int) bool { return false }}
 
 type link struct{ next *link }
 
@@ -56,7 +59,7 @@ func TestCollectFollowsAChainOfFinalizers(t *testing.T) {
 		last = &link{last}
 		runtime.SetFinalizer(last, func(*link) { ran.Add(1) })
 	}
-	if pending := Collect(func() (bool, uint64) { return true, 0 }); pending != nil || ran.Load() != 20 {
+	if _, pending := Collect(everything); pending != nil || ran.Load() != 20 {
 		t.Errorf("%d finalizers ran: %v", ran.Load(), pending)
 	}
 }
@@ -71,7 +74,7 @@ func TestCollectGivesUpOnAFinalizerThatRearms(t *testing.T) {
 		}
 	}
 	rearm(new(link))
-	if pending := Collect(func() (bool, uint64) { return true, 0 }); !pending.Is(doubt.FinalizersEndless) {
+	if _, pending := Collect(everything); !pending.Is(doubt.FinalizersEndless) {
 		t.Errorf("got %+v", pending)
 	}
 }
@@ -84,5 +87,43 @@ func TestSelfTestNamesAMissingMetric(t *testing.T) {
 	doneMetrics = []string{"/gc/renamed:things"}
 	if missing := fmt.Sprint(SelfTest()); missing != "[the metric /gc/renamed:things]" {
 		t.Errorf("got %s", missing)
+	}
+}
+
+// queue makes finalizers that all call f, in one batch of the runtime's.
+func queue(n int, f func()) {
+	for range n {
+		runtime.SetFinalizer(new(link), func(*link) { f() })
+	}
+}
+
+func TestSlowFinalizersAreNotBlocked(t *testing.T) {
+	defer func(was time.Duration) { patience = was }(patience)
+	patience = 100 * time.Millisecond
+	var ran atomic.Int32
+	queue(20, func() { time.Sleep(20 * time.Millisecond); ran.Add(1) })
+	if _, pending := Collect(everything); pending != nil || ran.Load() != 20 {
+		t.Errorf("%d ran: %+v", ran.Load(), pending)
+	}
+	unblock := make(chan struct{})
+	queue(1, func() { <-unblock })
+	if _, pending := Collect(everything); !pending.Is(doubt.FinalizerBlocked) {
+		t.Errorf("got %+v", pending)
+	}
+	close(unblock)
+}
+
+func TestSlowCollectionsStillFollowAChain(t *testing.T) {
+	defer func(was time.Duration) { maxIdleTime = was }(maxIdleTime)
+	maxIdleTime = 0
+	var ran atomic.Uint64
+	var last *link
+	for range 20 {
+		last = &link{last}
+		runtime.SetFinalizer(last, func(*link) { ran.Add(1) })
+	}
+	// Every fifth link frees something.
+	if _, pending := Collect(Goal{func() (bool, uint64) { return ran.Load() < 20, ran.Load() / 5 }, everything.Enough}); pending != nil {
+		t.Errorf("%d ran: %+v", ran.Load(), pending)
 	}
 }

@@ -1,15 +1,22 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"strconv"
 	"strings"
 
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-const strayFix = "use OwnGoroutines or OnlyStream, or do not run these tests in parallel"
+const strayFix = "have shared workers run each job under pprof.Do with gpumemtest.Context(t), or do not run these tests in parallel; " +
+	"if all of this test's work is on goroutines that it starts, say so with OwnGoroutines"
+
+// orWarmUp is left out for a check that has a warm-up.
+const orWarmUp = ", or use Warmup(1)"
 
 // causes holds each cause and its fix. A word in braces stands for a field of the doubt; {bytes} is its Count.
 var causes = [doubt.Causes]string{
@@ -33,17 +40,30 @@ var causes = [doubt.Causes]string{
 	doubt.UnknownFunction:  "the block called {names}, which this version of gpumem cannot decode; update gpumem",
 	doubt.GraphEdited:      "a graph's nodes were changed after they were added; build the graph with its final copies",
 	doubt.GraphConditional: "a graph has a conditional node, whose copies the device decides on; check its body on its own",
-	doubt.GraphUnseen:      "a graph was built before tracing began; call cudaglue.ForTest or gpumemtest.Check before building it",
+	doubt.GraphUnseen:      "a graph was built before tracing began; start tracing earlier, with gpumemtest.CheckMain in TestMain or with cudaglue.ForTest or gpumemtest.Check before any warm-up by hand",
 	doubt.CopyUnplaced:     "the driver did not say where a copy's memory is; run the test again",
 
-	doubt.Strays:           "some are strays that may belong to any of several tests; do not run these tests in parallel",
+	doubt.Strays:           "some are strays that may belong to any of several tests; " + strayFix,
 	doubt.StrayLeak:        "is still alive and may belong to any of {names}; " + strayFix,
 	doubt.StrayFinalized:   "a finalizer freed a stray that may belong to any of several tests; " + strayFix,
 	doubt.StrayNotInjected: "some allocations may belong to any of several tests, and were not made to fail; " + strayFix,
+	doubt.StrayMisuse:      "a Pool was given a block that it had not handed out, by a stray that may belong to any of several tests; " + strayFix,
+	doubt.LabelLost:        "pprof.Do replaced this check's profiler label, so the work that it left out may be its own; give pprof.Do gpumemtest.Context(t)",
+	doubt.UnseenStream:     "OnlyStream's handle {hex} was not created under the trace and had no work, so it may be no stream; create it after gpumem's first use",
+	doubt.ParallelSubtests: "the block started parallel subtests, which run only after it; use Check in the test, or put them inside a t.Run of their own",
+	doubt.FuzzWorker:       "a fuzzing process ended without its verdict; call Check(t) inside the function that f.Fuzz runs",
+	doubt.Queued:           "a copy of the block's is still queued; pass ReclaimWith(gorgonia.Flush(batched))",
+
+	doubt.PoolOn: "{library} hands out memory from a pool of its own, which hides its tensors; {switch}, or report its blocks with NewPool",
+	doubt.PoolUnknown: "{library} was not traced from its start, and may hand out memory from a pool of its own; {switch}; " +
+		"if that is done, start tracing before it with gpumemtest.CheckMain",
+	doubt.PinnedPool:  "{library} took {bytes} for its pool of pinned memory, which has no switch and hides whether that is in use; empty that pool with ReclaimWith{warm}",
+	doubt.SlabCounted: "a pool's slab was allocated long before its first block, and was counted; fill the pool before the check{warm}",
+	doubt.SlabGrowth:  "memory grew by {bytes}, and counters do not say how much of that is a pool's new slabs",
 
 	doubt.NoFigure:       "counters do not show that: {because}",
 	doubt.ContextGone:    "device {device}'s context is gone, which would hide a leak",
-	doubt.ContextNew:     "device {device} got its context inside the block, and that cannot be told from a leak; open it first, or use Warmup(1)",
+	doubt.ContextNew:     "device {device} got its context inside the block, and that cannot be told from a leak; open it first{warm}",
 	doubt.ContextChanged: "device {device}'s context or counter changed in mid-block",
 	doubt.ContextUnfound: "this process uses device {device} in a context that counters cannot find, such as another thread's own",
 	doubt.GraphGrew:      "device {device}'s graph memory grew, and counters do not say whether it is still in use",
@@ -55,7 +75,7 @@ var causes = [doubt.Causes]string{
 	doubt.WithinStep:     "memory grew by {bytes}, which is within one step of MaxLeak",
 
 	doubt.Simulated:        "the simulated device runs no kernel; run this test on a GPU",
-	doubt.UnwatchedContext: "the block launched kernels in a context that did not exist when it began, or that its warm-up did not use; open the context first, or use Warmup(1)",
+	doubt.UnwatchedContext: "the block launched kernels in a context that did not exist when it began, or that its warm-up did not use; open the context first{warm}",
 	doubt.ContextEnded:     "a context ended in mid-block; close it after the check",
 	doubt.HeapShared:       "another test launched kernels that may use the same heap; do not run it in parallel with this one",
 	doubt.HeapFull:         "the heap was full before the block, so a leak would not show; fix the earlier leak, or run this test alone",
@@ -78,21 +98,29 @@ var causes = [doubt.Causes]string{
 	doubt.InjectionRefused: "this CUPTI does not let an allocation be made to fail ({err}); point GPUMEM_CUPTI at another version",
 	doubt.InjectionIgnored: "the driver let allocation {count} succeed although it was made to fail; try another version of CUPTI",
 	doubt.NothingToFail:    "the block made no allocation that could fail; pass one that allocates from the driver in each run",
-	doubt.FewerAllocations: "a later run made fewer allocations than the first, which made {count}; make the block allocate alike in each run, or use Warmup(1)",
+	doubt.FewerAllocations: "the allocation at {names} was never made to fail, since later runs made other or fewer allocations than the first, which made {count}; make the block allocate alike in each run{warm}",
 
 	doubt.FinalizersEndless: "finalizers or cleanups were still being queued after {count} collections",
 	doubt.FinalizerBlocked:  "a finalizer or cleanup has been blocked for over {bound}s, and those behind it cannot free anything; unblock it",
+	doubt.FinalizersSlow:    "finalizers or cleanups were still running after {bound}s; make them faster, or free explicitly",
 
 	doubt.SnapshotEmpty:   "a snapshot is empty; take both with TakeSnapshot",
 	doubt.SnapshotsDiffer: "the snapshots come from different devices or methods; take both in one process",
 }
 
 // Doubt is a doubt's cause and fix, or "" for nil.
-func Doubt(d *doubt.Doubt) string {
+func Doubt(d *doubt.Doubt) string { return worded(d, false) }
+
+func worded(d *doubt.Doubt, warmed bool) string {
 	if d == nil {
 		return ""
 	}
-	return strings.NewReplacer("{device}", strconv.Itoa(d.Device), "{count}", number(d.Count), "{bytes}", Bytes(d.Count), "{bound}", number(d.Bound),
+	warm, library := orWarmUp, cmp.Or(d.Library, &known.Library{})
+	if warmed {
+		warm = ""
+	}
+	return strings.NewReplacer("{warm}", warm, "{library}", library.Name, "{switch}", library.Switch, "{hex}", fmt.Sprintf("%#x", d.Count),
+		"{device}", strconv.Itoa(d.Device), "{count}", number(d.Count), "{bytes}", Bytes(d.Count), "{bound}", number(d.Bound),
 		"{names}", List(d.Names), "{err}", fmt.Sprint(d.Err), "{because}", Doubt(d.Because), "{go}", runtime.Version()).Replace(causes[d.Cause])
 }
 
@@ -132,3 +160,6 @@ func Error(err error, strict bool) string {
 	}
 	return fmt.Sprintf("gpumem: %v", err)
 }
+
+// DoubtOf is Doubt without advice that the check follows already.
+func DoubtOf(o *outcome.Outcome, d *doubt.Doubt) string { return worded(d, o.Warmed) }

@@ -70,10 +70,11 @@ func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
 		headline += "; MaxLeak permits bytes, never handles"
 	}
 	var rows []Row
-	for _, h := range v.Leaks {
+	leaks := ledger.Alike(v.Leaks)
+	for _, h := range leaks {
 		rows = append(rows, leakRow(v.Outcome, h, len(leaked.devices) > 1))
 	}
-	return finding{headline, table(rows), leakAdvice(v.Outcome, v.Leaks)}
+	return finding{headline, table(rows), leakAdvice(v.Outcome, leaks)}
 }
 
 func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
@@ -87,11 +88,11 @@ func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
 	if f.Bound > 0 {
 		headline += "; MaxLeak is " + Bytes(f.Bound)
 	}
-	return finding{headline, nil, "Free it, or use Run with Warmup(1) if it is a cache, or code that CUDA loads once."}
+	return finding{headline, nil, orWarm(o, "Free it", "if it is a cache, or code that CUDA loads once")}
 }
 
 func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
-	row := Row{Amount: h.Amount, Each: h.Each, API: h.Site.API, Frames: h.Site.Frames()}
+	row := Row{Amount: h.Amount, Each: h.Each, API: h.Site.API, Frames: framesOf(h.Site)}
 	if h.Kind.IsHandle() {
 		row.Handle = h.Kind.String()
 	}
@@ -104,12 +105,12 @@ func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
 	}
 	switch {
 	case o.Runs == 1:
-	case h.Runs == o.Runs:
+	case h.Runs() == o.Runs:
 		remark("grows every run")
-	case h.Runs == 1:
+	case h.Runs() == 1:
 		remark("grew once in %d runs", o.Runs)
 	default:
-		remark("grew in %d of %d runs", h.Runs, o.Runs)
+		remark("grew in %d of %d runs", h.Runs(), o.Runs)
 	}
 	if h.Kind == ledger.Graphed {
 		remark("allocated by a graph's launch; destroying the graph does not free it")
@@ -120,13 +121,8 @@ func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
 	if f := h.FailedFree; f != nil {
 		remark("%s at %s failed with %s", f.Site.API, Where(f.Site), o.ErrorName(f.Code))
 	}
-	switch {
-	case h.Claim == ledger.Doubted:
-		remark("a stray that may belong to any of %s", List(h.Rivals))
-	case h.Claim == ledger.Stray:
+	if h.Stray {
 		remark("a stray: made on a thread or goroutine that this check did not start")
-	case len(h.Rivals) > 0:
-		remark("made on a goroutine that this check started, which may also have worked for %s", List(h.Rivals))
 	}
 	return row
 }
@@ -144,12 +140,22 @@ func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
 		return "Free it before returning that error."
 	case o.WholeSuite:
 		return "Free it, or pass IgnoreLeak to CheckMain if it is meant to last."
-	case all(func(h ledger.Holding) bool { return h.Claim >= ledger.Stray }):
-		return "Free it, use Run with Warmup(1) if it is a cache that fills once, or use OwnGoroutines if it is another test's."
-	case o.Runs > 1 && all(func(h ledger.Holding) bool { return h.Runs > 1 }):
+	case slices.ContainsFunc(leaks[:min(len(leaks), maxRows)], func(h ledger.Holding) bool { return h.Site.SetsFinalizer() }):
+		return "Free it. If a finalizer should have: its object is still reachable, or is tiny (under 16 B, with no pointer), and then the finalizer may never run."
+	case o.Runs > 1 && all(func(h ledger.Holding) bool { return h.Runs() > 1 }):
 		return "Free it: it grows from run to run."
+	case all(func(h ledger.Holding) bool { return h.Kind.IsHandle() && h.Site.Caller() != "" }):
+		return fmt.Sprintf("Destroy it, or pass IgnoreHandles(%q) if that library keeps it for itself.", leaks[0].Site.Caller())
 	}
-	return "Free it, or use Run with Warmup(1) if it is a cache that fills once."
+	return orWarm(o, "Free it", "if it is a cache that fills once")
+}
+
+func rivals(h ledger.Holding) []string {
+	names := slices.Compact(slices.Clone(h.Rivals))
+	if len(h.Rivals) < 2 {
+		names = append(names, "the tests beside it")
+	}
+	return names
 }
 
 func finalized(shares []ledger.Share) string {

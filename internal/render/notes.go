@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/verdict"
@@ -30,6 +31,10 @@ func Notes(v *verdict.Verdict) []string {
 func notes(v *verdict.Verdict) (texts []string) {
 	o := v.Outcome
 	note := func(format string, args ...any) { texts = append(texts, fmt.Sprintf(format, args...)) }
+	once, harmless := ": a one-time cost, not a leak", "; not a leak"
+	if slices.ContainsFunc(v.Findings, func(f verdict.Finding) bool { return f.Kind == verdict.Leak || f.Kind == verdict.Growth }) {
+		once, harmless = ", which is not counted above", "; that is not counted above"
+	}
 	if g := o.Gauge; g != nil {
 		note("gauge mode: measured with %s, in steps of %s; for exact bytes and lines: %s", cmp.Or(g.Counter, "counters"), Bytes(g.Step), Doubt(g.Fallback))
 	}
@@ -46,27 +51,39 @@ func notes(v *verdict.Verdict) (texts []string) {
 		note("the allocation that failed: %s", trail(in.Site))
 	}
 	if len(o.Kept) > 0 {
-		note("warm-up kept %v (%s): a one-time cost, not a leak", total(o.Kept), Where(o.Kept[0].Site))
+		note("warm-up kept %v (%s)%s", total(o.Kept), Where(o.Kept[0].Site), once)
 	}
 	if o.Gauge != nil && o.Gauge.Kept > 0 {
-		note("warm-up kept %s: a one-time cost, not a leak", Bytes(o.Gauge.Kept))
+		note("warm-up kept %s%s", Bytes(o.Gauge.Kept), once)
+	}
+	for _, library := range append([]*known.Library{nil}, known.Libraries...) {
+		own := slices.DeleteFunc(slices.Clone(o.Noted), func(h ledger.Holding) bool { return h.Site.Library != library })
+		if len(own) > 0 && library == nil {
+			note("a pool took %v for its slabs (%s)"+harmless, total(own), Where(own[0].Site))
+		} else if len(own) > 0 {
+			note("%s keeps %v for itself (%s)"+harmless, library.Name, total(own), Where(own[0].Site))
+		}
+	}
+	if left := o.LeftOut; left != (ledger.Tally{}) {
+		note("left out %s, and %s of copies, from goroutines or threads that this check did not start; if they work for it, run its jobs under pprof.Do with gpumemtest.Context(t)",
+			allocations(left.Allocated), Bytes(left.Copied))
 	}
 	for _, device := range o.Primaries {
 		size := "a size that NVML does not give here"
 		if bytes := o.PrimarySize[device]; bytes > 0 {
 			size = "about " + About(bytes)
 		}
-		note("CUDA started device %d's primary context, of %s; not a leak", device, size)
+		note("CUDA started device %d's primary context, of %s"+harmless, device, size)
 	}
 	if code := o.LoadedCode; code.Count > 0 {
-		note("CUDA loaded %s of code on first use, in %s, and keeps it; not a leak", About(code.Bytes), Count(code.Count, "module"))
+		note("CUDA loaded %s of code on first use, in %s, and keeps it"+harmless, About(code.Bytes), Count(code.Count, "module"))
 	}
 	for _, s := range o.Stacks {
-		note("launching %s made the driver grow each thread's stack from %s to %s, which takes about %s until the limit is lowered; not a leak",
+		note("launching %s made the driver grow each thread's stack from %s to %s, which takes about %s until the limit is lowered"+harmless,
 			kernelNames(s.Kernel), Bytes(s.From), Bytes(s.To), About(s.Bytes))
 	}
 	if o.IdleInPools > 0 {
-		note("the driver's pools hold %s idle for reuse, which Reclaim gives back; not a leak", Bytes(o.IdleInPools))
+		note("the driver's pools hold %s idle for reuse, which Reclaim gives back"+harmless, Bytes(o.IdleInPools))
 	}
 	var heapUsers []string
 	for _, k := range o.Kernels {

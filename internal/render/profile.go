@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"io"
-	"slices"
 
 	"github.com/google/pprof/profile"
 
@@ -24,7 +23,7 @@ func Profile(w io.Writer, leaks []ledger.Holding, sites []ledger.SiteUse) error 
 	locations := map[stack.Frame]*profile.Location{}
 	add := func(site *stack.Site, allocated, inUse ledger.Amount) {
 		sample := &profile.Sample{Value: []int64{int64(allocated.Count), allocated.Bytes, int64(inUse.Count), inUse.Bytes}}
-		for _, f := range slices.Insert(site.Frames(), 0, stack.Frame{Function: site.API}) {
+		for _, f := range append([]stack.Frame{{Function: site.API}}, site.Frames()...) {
 			if locations[f] == nil {
 				id := uint64(len(locations) + 1)
 				function := &profile.Function{ID: id, Name: Symbol(cmp.Or(f.Function, f.Library)), Filename: cmp.Or(f.File, f.Library)}

@@ -27,7 +27,7 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 	}
 	sites[1] = stack.NewSite("cuMemAlloc", stack.Frame{Function: "T" + strings.ReplaceAll(hostile, "/", ""), File: "a.go", Line: 1})
 	l := ledger.New()
-	scope, id := l.Open(ledger.Who{}, ledger.Config{}), uintptr(1)
+	scope, id := l.Open(stack.Who{Elsewhere: true}, ledger.Config{}), uintptr(1)
 	for run := range runs {
 		l.NextRun(scope)
 		id++

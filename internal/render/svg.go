@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
@@ -166,8 +168,8 @@ func (c *canvas) sites(shares []ledger.Share, peak int64) {
 		c.printf(`<rect x="20" y="%.1f" width="%.1f" height="16" fill="%s"/>`+"\n", y, max(1, 200*float64(s.Bytes)/float64(peak)), blue)
 		c.text(315, y+13, `text-anchor="end"`, About(s.Bytes), 14)
 		name := s.Site.API
-		if frames := s.Site.Frames(); len(frames) > 0 {
-			name += " in " + Function(frames[0])
+		if frames := s.Site.Shown(); len(frames) > 0 {
+			name += " in " + Function(frames[max(slices.IndexFunc(frames, stack.Frame.IsUsers), 0)])
 		}
 		c.text(330, y+13, "", Where(s.Site)+" · "+name, 90)
 	}

@@ -1,20 +1,17 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
-	"path"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/gpumem/gpumem/internal/env"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-const (
-	maxRows   = 10
-	maxFrames = 6
-)
+const maxRows = 10
 
 // Row is something from one call site.
 type Row struct {
@@ -62,7 +59,7 @@ func table(rows []Row) []string {
 func sharesTable(shares []ledger.Share) []string {
 	var rows []Row
 	for _, s := range shares {
-		row := Row{Amount: s.Amount, API: s.Site.API, Frames: s.Site.Frames()}
+		row := Row{Amount: s.Amount, API: s.Site.API, Frames: framesOf(s.Site)}
 		if s.Bytes == 0 {
 			row.Handle = "handle"
 		}
@@ -89,63 +86,33 @@ func (r Row) lead() string {
 	return fmt.Sprintf("%s %s\t%s\t%s", sign, amount, detail, r.API)
 }
 
-// frameCells keeps the innermost frames and the outermost, which is the test.
+// framesOf is a site's stack for a Row.
+func framesOf(site *stack.Site) []stack.Frame {
+	if env.FullStacks() {
+		return site.Frames()
+	}
+	return site.Shown()
+}
+
+// frameCells folds the frames that are not the user's, and counts those that a recursion repeats.
 func frameCells(frames []stack.Frame) (cells []string) {
 	if len(frames) == 0 {
 		return []string{"(a native thread)\t"}
 	}
+	full := env.FullStacks()
+	if !full {
+		frames = stack.Fold(frames)
+	}
+	repeats := 0
 	for i, f := range frames {
-		switch {
-		case i < maxFrames-2 || i == len(frames)-1 || len(frames) <= maxFrames:
-			cells = append(cells, Function(f)+"\t"+Place(f))
-		case i == maxFrames-2:
-			cells = append(cells, fmt.Sprintf("(%d more frames)\t", len(frames)-maxFrames+1))
+		if !full && slices.Contains(frames[:i], f) && i < len(frames)-1 {
+			repeats++
+			continue
 		}
+		if repeats > 0 {
+			cells = append(cells, "("+Count(repeats, "repeated frame")+")\t")
+		}
+		cells, repeats = append(cells, Function(f)+"\t"+Place(f)), 0
 	}
 	return cells
-}
-
-// Function is a frame's name without its import path.
-func Function(f stack.Frame) string {
-	if f.Library != "" {
-		name := Symbol(cmp.Or(f.Function, "(native code)"))
-		if len(name) > 60 {
-			name = name[:57] + "..."
-		}
-		return Line(name)
-	}
-	return Line(f.Function[strings.LastIndexByte(f.Function, '/')+1:])
-}
-
-// Place is a frame's file and line, or its library.
-func Place(f stack.Frame) string {
-	if f.File == "" {
-		return Line(f.Library)
-	}
-	return fmt.Sprintf("%s:%d", Line(path.Base(f.File)), f.Line)
-}
-
-// trail is the inner end of a site's stack on one line.
-func trail(site *stack.Site) string {
-	places := []string{site.API}
-	for i, f := range site.Frames() {
-		if i < maxFrames {
-			places = append(places, cmp.Or(Place(f), Function(f)))
-		}
-	}
-	return strings.Join(places, " <- ")
-}
-
-// Where is the innermost Go line of a site, or else its library.
-func Where(site *stack.Site) string {
-	frames := site.Frames()
-	for _, f := range frames {
-		if f.File != "" {
-			return Place(f)
-		}
-	}
-	if len(frames) == 0 {
-		return "a native thread"
-	}
-	return cmp.Or(Place(frames[0]), Function(frames[0]))
 }

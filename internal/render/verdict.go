@@ -9,6 +9,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
@@ -43,6 +44,8 @@ func word(v *verdict.Verdict, f verdict.Finding) finding {
 	switch f.Kind {
 	case verdict.Leak:
 		return leakFinding(v, f)
+	case verdict.Misuse:
+		return misuseFinding(o.Misuses[f.Index])
 	case verdict.Growth:
 		return growthFinding(o, f)
 	case verdict.OverBudget:
@@ -54,7 +57,7 @@ func word(v *verdict.Verdict, f verdict.Finding) finding {
 		return heapFinding(o, o.Heaps[f.Index])
 	case verdict.CounterGrew:
 		return finding{fmt.Sprintf("counter %q grew by %d, from %d to %d", o.Counters[f.Index].Name, f.Value-f.Bound, f.Bound, f.Value), nil,
-			"Give back what the block took from that library, or use Run with Warmup(1) if it takes it only once."}
+			orWarm(o, "Give back what the block took from that library", "if it takes it only once")}
 	default:
 		fault := o.Faults[f.Index]
 		if fault.OnDevice {
@@ -90,6 +93,37 @@ func heapFinding(o *outcome.Outcome, h outcome.Heap) finding {
 	}
 }
 
+func misuseFinding(m ledger.Misuse) finding {
+	headline := fmt.Sprintf("%s was given back %#x, which it had not handed out or had got back already", m.Site.API, m.Address)
+	if m.Size < 0 {
+		headline = fmt.Sprintf("%s handed out %d bytes at %#x", m.Site.API, m.Size, m.Address)
+	}
+	return finding{headline, table([]Row{{Amount: ledger.Amount{Count: 1}, Handle: "call", API: m.Site.API, Frames: framesOf(m.Site)}}),
+		"Free each block once, and report each to the Pool with its size when it is handed out."}
+}
+
+// orWarm advises a warm-up too, where there could be one and is none.
+func orWarm(o *outcome.Outcome, advice, when string) string {
+	if o.Warmed || o.WholeSuite {
+		return advice + "."
+	}
+	return advice + ", or use Run with Warmup(1) " + when + "."
+}
+
+func sitesOf(v *verdict.Verdict) (sites []*stack.Site) {
+	for _, f := range v.Findings {
+		for _, h := range v.Leaks {
+			if f.Kind == verdict.Leak {
+				sites = append(sites, h.Site)
+			}
+		}
+		for _, s := range f.Sites {
+			sites = append(sites, s.Site)
+		}
+	}
+	return sites
+}
+
 func (f finding) title(o *outcome.Outcome, first bool) string {
 	text := f.headline
 	if o.Simulated && !strings.Contains(text, "simulated") { // as it does where it names the device
@@ -118,10 +152,13 @@ func Failure(v *verdict.Verdict) string {
 			advice = append(advice, f.advice)
 		}
 	}
-	if o.Total.Allocated.Count > 0 {
+	if o.Total.Allocated.Count > 0 && !o.Partial {
 		after = append(after, fmt.Sprintf("allocated %s, peak %s", allocations(o.Total.Allocated), Bytes(o.Peak)))
 	}
 	after = append(after, notes(v)...)
+	if hint := stripped(sitesOf(v)); hint != "" {
+		after = append(after, hint)
+	}
 	for _, why := range Doubts(v) {
 		after = append(after, "could not measure: "+why)
 	}
@@ -140,10 +177,10 @@ func Doubts(v *verdict.Verdict) (texts []string) {
 		for _, f := range d.Figures {
 			limits = append(limits, figures[f].limit)
 		}
-		text := Doubt(d.Doubt)
+		text := DoubtOf(v.Outcome, d.Doubt)
 		switch gauge := v.Outcome.Gauge; {
 		case d.Cause == doubt.StrayLeak:
-			text = fmt.Sprintf("%v from %s %s", total(d.Alive), Where(d.Alive[0].Site), Doubt(&doubt.Doubt{Cause: d.Cause, Names: d.Alive[0].Rivals}))
+			text = fmt.Sprintf("%v from %s %s", total(d.Alive), Where(d.Alive[0].Site), Doubt(&doubt.Doubt{Cause: d.Cause, Names: rivals(d.Alive[0])}))
 		case d.Cause == doubt.Strays && figures[d.Figures[0]].format != nil:
 			text = fmt.Sprintf("strays that may belong to any of several tests could bring it to %s; %s", figures[d.Figures[0]].format(d.Most), strayFix)
 		case gauge != nil && slices.Contains(d.Figures, outcome.Leaks):
@@ -175,7 +212,7 @@ func Inexact(o *outcome.Outcome) (notes []string) {
 		if value.Precision == outcome.AtLeast {
 			precision = "only a lower bound"
 		}
-		notes = append(notes, fmt.Sprintf("not exact: %s, %s: %s", List(fields[value.Doubt]), precision, Doubt(value.Doubt)))
+		notes = append(notes, fmt.Sprintf("not exact: %s, %s: %s", List(fields[value.Doubt]), precision, DoubtOf(o, value.Doubt)))
 	}
 	return notes
 }

@@ -72,6 +72,10 @@ func Symbol(name string) string {
 	return demangle.Filter(name, demangle.MaxLength(longest))
 }
 
+func shortSymbol(name string) string {
+	return demangle.Filter(name, demangle.NoParams, demangle.NoTemplateParams, demangle.NoClones, demangle.MaxLength(16))
+}
+
 // Line keeps a user's text on one line, with nothing in it that a terminal would obey.
 func Line(text string) string {
 	return strings.Map(func(r rune) rune {

@@ -89,6 +89,16 @@ int sim_pointer_attribute(unsigned *out, int attribute, word address) {
 	return OK;
 }
 
+int sim_address_range(word *base, size_t *size, word address) {
+	struct context *c;
+	TRY(sim_current(&c));
+	struct object *o = sim_find_within(address, 1, PLAIN | POOLED | GRAPHED);
+	if (!o || (o->type == GRAPHED && !o->graphed.live)) return NOT_FOUND;
+	if (base) *base = o->base;
+	if (size) *size = o->size;
+	return OK;
+}
+
 int sim_array_3d(word *out, const struct shape *s) {
 	struct object *o;
 	size_t channel = s->format == 1 || s->format == 8 ? 1 : s->format == 2 || s->format == 9 || s->format == 16 ? 2 : 4;

@@ -20,6 +20,8 @@ type Source interface {
 	Holdings() (outcome.Holdings, error)
 	// Taken returns the bytes that the process has from the driver, idle pool memory included.
 	Taken() (int64, *doubt.Doubt)
+	// CatchUp takes in the events that have not reached the ledger yet.
+	CatchUp()
 	// Untraced runs f, whose driver calls are nobody's.
 	Untraced(f func())
 }
@@ -32,6 +34,8 @@ type Watch interface {
 	Wait() error
 	// Left reports whether there is anything to reclaim, and a number that moves when something is.
 	Left() (left bool, progress uint64)
+	// Growth returns the bytes that counters show, and the ledger does not.
+	Growth() int64
 	// Close closes the scope and fills in the figures. See ledger.Close for judged.
 	Close(o *outcome.Outcome, judged bool) error
 }
@@ -40,15 +44,38 @@ type Watch interface {
 type Injector interface {
 	// ProveInjection tries that in each device's context.
 	ProveInjection() *doubt.Doubt
-	// Inject makes the scope's nth allocation from now fail; 0 only counts.
-	Inject(s *ledger.Scope, nth int) (stop func() outcome.Injection)
+	// Inject makes the scope's allocation that is the target fail; the zero Target only lists them.
+	Inject(*ledger.Scope, Target) (stop func() outcome.Injection)
 }
 
-// Delegator is a source that can charge a worker's calls to the goroutine that waits for it.
+// Target is an allocation of a block, whichever order its allocations come in.
+type Target struct {
+	Line string // see stack.Site.Line
+	Size int64  // or AnySize
+	Nth  int    // among those that match, from 1
+}
+
+// AnySize is for a Target whose size differs from run to run.
+const AnySize = -1
+
+// Delegator is a source that can charge a worker's calls to the goroutine that asked for them, with its stack beneath theirs.
 type Delegator interface {
-	// Delegate makes the calls in a context that have one of the named functions on their stack
-	// count as the caller's, with the caller's stack beneath theirs, until end is called.
-	Delegate(ctx uintptr, workers []string) (end func())
+	// Delegate covers all calls until end is called.
+	Delegate(Workers) (end func())
+	// Expect covers one call that the caller is about to queue.
+	Expect(Workers, Queued)
+}
+
+// Workers is the calls in a context that have one of these functions on their stack.
+type Workers struct {
+	Context   uintptr
+	Functions []string
+}
+
+// Queued is a copy, or with no bytes a launch.
+type Queued struct {
+	API   string
+	Bytes int64
 }
 
 // Orderer is a source that can make launches happen one at a time, so that it sees them in the order in which they run.

@@ -51,7 +51,7 @@ func Label() string {
 // returns undoes that, unless it runs elsewhere or the program has set other labels since.
 func SetLabel(value string) (restore func()) {
 	goroutine, before := Goroutine(), getLabels()
-	pprof.SetGoroutineLabels(pprof.WithLabels(carrier{before}, pprof.Labels(labelKey, value)))
+	pprof.SetGoroutineLabels(WithLabel(carrier{before}, value))
 	ours := getLabels()
 	slotOf(ours).Store(&labelled{ours, value})
 	return func() {
@@ -59,6 +59,11 @@ func SetLabel(value string) (restore func()) {
 			setLabels(before)
 		}
 	}
+}
+
+// WithLabel returns a context for pprof.Do that carries a scope label.
+func WithLabel(ctx context.Context, value string) context.Context {
+	return pprof.WithLabels(ctx, pprof.Labels(labelKey, value))
 }
 
 // carrier is a context for package pprof alone: it answers every key with the labels.

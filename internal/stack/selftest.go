@@ -19,7 +19,15 @@ var assumptions = map[string]func() bool{
 		return <-inherited == "self-test" && Label() == ""
 	},
 	"the root of a goroutine": func() bool {
-		return rootFunction(Current().pcs) == "sync.(*WaitGroup).Go.func1"
+		return rootFunction(Current().calls) == "sync.(*WaitGroup).Go.func1"
+	},
+	"the creator in a traceback": func() bool {
+		parent := make(chan uint64)
+		go func() {
+			_, id := tracebacks(false)[Goroutine()].creator()
+			parent <- id
+		}()
+		return <-parent == Goroutine()
 	},
 	"the frames of a panic": func() (seen bool) {
 		defer func() { seen = Panicking() && recover() != nil }()
@@ -49,7 +57,7 @@ func SelfTest() (broken []string) {
 var finalizerRootUnknown atomic.Bool
 
 func checkFinalizerRoot() {
-	if rootOf(Current().pcs) != Finalizer {
+	if rootOf(Current().calls) != Finalizer {
 		finalizerRootUnknown.Store(true)
 	}
 }

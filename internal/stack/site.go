@@ -8,17 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
-)
 
-// Root is what a goroutine was started to do.
-type Root uint8
-
-// The roots that matter for attribution.
-const (
-	Other     Root = iota
-	Test           // a test's, benchmark's or fuzz target's own goroutine
-	Finalizer      // the runtime's finalizer or cleanup runner
+	"github.com/gpumem/gpumem/internal/known"
 )
 
 // Frame is a Go function, or a native one if Library is set.
@@ -31,24 +22,43 @@ type Frame struct {
 
 // Site is one driver function called from one stack. Sites are shared and never change.
 type Site struct {
-	API  string
-	Root Root
+	API      string
+	Root     Root
+	Inline   bool // its goroutine runs a function literal of a test function, so it is no shared worker
+	Labelled bool // it is beneath pprof.Do
 
+	Library              *known.Library // that it is beneath, if any
+	DeviceUse, PinnedUse known.Use
+
+	native []Address
 	pcs    []uintptr
-	once   sync.Once
-	frames []Frame // the native frames, and after once the Go frames too
-	key    atomic.Pointer[string]
+	calls  []Frame // all Go frames
+
+	frames, shown lazy[[]Frame]
+	key, line     lazy[string]
+}
+
+type lazy[T any] struct {
+	once  sync.Once
+	value T
+}
+
+func (l *lazy[T]) get(compute func() T) T {
+	l.once.Do(func() { l.value = compute() })
+	return l.value
 }
 
 // NewSite returns a site with the given frames, innermost first.
-func NewSite(api string, frames ...Frame) *Site { return &Site{API: api, frames: frames} }
+func NewSite(api string, frames ...Frame) *Site { return &Site{API: api, calls: frames} }
 
 // Current returns the caller's stack as a site of no driver function.
-func Current() *Site { return &Site{pcs: callers(new([MaxDepth]uintptr))} }
+func Current() *Site { return newSite("", callers(new([MaxDepth]uintptr)), nil) }
 
-func (s *Site) all() []Frame {
-	s.once.Do(func() { s.frames = append(s.frames, resolve(s.pcs)...) })
-	return s.frames
+func newSite(api string, pcs []uintptr, native []Address) *Site {
+	s := &Site{API: api, pcs: pcs, calls: resolve(pcs), native: aboveTheDriver(native)}
+	s.Root, s.Inline, s.Labelled = rootOf(s.calls), isInline(s.calls), s.hasFunction("runtime/pprof.Do")
+	s.recognise()
+	return s
 }
 
 func resolve(pcs []uintptr) (frames []Frame) {
@@ -60,80 +70,91 @@ func resolve(pcs []uintptr) (frames []Frame) {
 	return frames
 }
 
-const module = "github.com/gpumem/gpumem/"
+const ownModule = "github.com/gpumem/gpumem/"
 
-// Frames returns the frames that mean something to a user, innermost first:
-// none of the runtime's, cgo's, package testing's or gpumem's own.
+func isOwn(f Frame) bool {
+	own, ok := strings.CutPrefix(f.Function, ownModule)
+	return ok && !strings.HasPrefix(own, "examples/") && !strings.HasSuffix(f.File, "_test.go")
+}
+
+func isCgo(f Frame) bool {
+	return strings.HasPrefix(f.Function, "_cgoexp_") || strings.HasPrefix(path.Base(f.File), "_cgo_")
+}
+
+// goFrames leaves out the frames of the runtime, cgo, package testing and gpumem.
+func (s *Site) goFrames() (frames []Frame) {
+	for i, f := range s.calls {
+		// cgo wraps some calls in a function literal, which stands on its caller's line.
+		doubled := i > 0 && i+1 < len(s.calls) && isCgo(s.calls[i-1]) && f.Line == s.calls[i+1].Line && f.File == s.calls[i+1].File
+		if !doubled && !isOwn(f) && !isCgo(f) && f.Function != "" && path.Base(f.File) != "_testmain.go" &&
+			!hasPrefix(f.Function, "runtime.", "runtime/pprof.", "testing.", "reflect.Value.call", "reflect.Value.Call") {
+			frames = append(frames, f)
+		}
+	}
+	return frames
+}
+
+func hasPrefix(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+}
+
+// Frames returns all frames that mean something to a user, innermost first. It may read
+// the symbols of native code, so it is for reporting. The caller must not change the result.
 func (s *Site) Frames() []Frame {
-	return slices.DeleteFunc(slices.Clone(s.all()), func(f Frame) bool {
-		if f.Library != "" {
-			return false
-		}
-		if own, ok := strings.CutPrefix(f.Function, module); ok && !strings.HasPrefix(own, "examples/") && !strings.HasSuffix(f.File, "_test.go") {
-			return true
-		}
-		return f.Function == "" || strings.HasPrefix(f.Function, "runtime.") || strings.HasPrefix(f.Function, "runtime/pprof.") ||
-			strings.HasPrefix(f.Function, "testing.") || strings.HasPrefix(f.Function, "_cgoexp_") ||
-			strings.HasPrefix(path.Base(f.File), "_cgo_") || path.Base(f.File) == "_testmain.go"
-	})
+	return s.frames.get(func() []Frame { return slices.Clip(append(s.nativeFrames(), s.goFrames()...)) })
 }
 
-// Key is the same for sites that look the same to a user. One line of
-// Go is several sites if native code takes several ways to the driver.
+// Key is the same for sites that have the same frames.
 func (s *Site) Key() string {
-	if s.key.Load() == nil {
-		s.key.Store(new(fmt.Sprint(s.API, s.Frames())))
-	}
-	return *s.key.Load()
-}
-
-// Has reports whether a function of this full name, or this shared library, is on the stack.
-// A library may be named without its version, or without ".so" too.
-func (s *Site) Has(name string) bool {
-	library := path.Base(name)
-	return slices.ContainsFunc(s.all(), func(f Frame) bool {
-		return f.Function == name || f.Library != "" &&
-			(f.Library == library || strings.HasPrefix(f.Library, library+".") && strings.Contains(f.Library[:min(len(f.Library), len(library)+3)], ".so"))
+	return s.key.get(func() string {
+		key := []byte(s.Line())
+		for _, a := range s.native {
+			if !a.File.Program || s.hasOwnNativeCode() {
+				key = fmt.Appendf(key, " %x:%x", a.File.Stamp, a.Offset)
+			}
+		}
+		return string(key)
 	})
 }
 
-// Library returns the shared library that called the driver, or "".
-func (s *Site) Library() string {
-	if frames := s.all(); len(frames) > 0 {
-		return frames[0].Library
+// Line is the same for sites that have the same Go frames and libraries, whichever way native code took to the driver.
+func (s *Site) Line() string {
+	return s.line.get(func() string { return fmt.Sprint(s.API, s.goFrames(), s.libraries()) })
+}
+
+// Has reports whether a Go function of this full name, or this shared library, is on the stack.
+// A generic function may be named without its brackets, and a library without its version or ".so".
+func (s *Site) Has(name string) bool {
+	return s.hasFunction(name) || slices.ContainsFunc(s.native, func(a Address) bool { return NamesLibrary(name, a.library()) }) ||
+		!strings.Contains(name, ".") && slices.ContainsFunc(s.native, func(a Address) bool { return a.File.Function(a.Offset) == name })
+}
+
+// NamesLibrary reports whether a user's name stands for a library's file.
+func NamesLibrary(name, file string) bool {
+	name = path.Base(name)
+	return file == name || strings.HasPrefix(file, name+".") && strings.Contains(file[:min(len(file), len(name)+3)], ".so")
+}
+
+func (s *Site) hasFunction(name string) bool {
+	name = withoutTypeArguments(name)
+	return slices.ContainsFunc(s.calls, func(f Frame) bool { return withoutTypeArguments(f.Function) == name })
+}
+
+func withoutTypeArguments(name string) string {
+	if open, shut := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= open && open < shut {
+		return name[:open] + name[shut+1:]
 	}
-	return ""
+	return name
 }
 
 // TestFunction returns the full name of the function that package testing called, or "".
 func (s *Site) TestFunction() string {
-	frames := s.Frames()
+	frames := s.goFrames()
 	if s.Root != Test || len(frames) == 0 {
 		return ""
 	}
 	return frames[len(frames)-1].Function
 }
 
-// rootFunction returns the function that a goroutine was started with.
-func rootFunction(pcs []uintptr) string {
-	frames := resolve(pcs[max(0, len(pcs)-3):])
-	if n := len(frames); n >= 2 && frames[n-1].Function == "runtime.goexit" {
-		return frames[n-2].Function
-	}
-	return ""
-}
-
-func rootOf(pcs []uintptr) Root {
-	switch name := rootFunction(pcs); {
-	case name == "runtime.runFinalizers", name == "runtime.runCleanups":
-		return Finalizer
-	case strings.HasPrefix(name, "testing.") && !strings.HasPrefix(name, "testing.(*B).RunParallel"):
-		return Test
-	}
-	return Other
-}
-
 // Panicking reports whether the caller runs beneath a panic, which testing.TB does not tell.
-func Panicking() bool {
-	return Current().Has("runtime.gopanic")
-}
+func Panicking() bool { return Current().hasFunction("runtime.gopanic") }

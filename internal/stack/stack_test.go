@@ -29,39 +29,56 @@ func descend(path, depth int, f func()) {
 func TestDeepStackKeepsBothEnds(t *testing.T) {
 	for _, depth := range []int{10, MaxDepth / 2, MaxDepth, 10 * MaxDepth} {
 		var site *Site
-		descend(0, depth, func() { site = new(Table).Here("api", Native{}) })
+		descend(0, depth, func() { site = Caller("api") })
 		name := "github.com/gpumem/gpumem/internal/stack." + t.Name()
-		if frames := site.Frames(); len(frames) > MaxDepth || frames[0].Function != name+".func1" || site.TestFunction() != name {
+		if frames := site.Frames(); len(frames) > MaxDepth+4 || frames[0].Function != name+".func1" || site.TestFunction() != name {
 			t.Errorf("at depth %d the frames are %v", depth, frames)
 		}
 	}
 }
 
-func TestSitesPastTheLimitMerge(t *testing.T) {
-	table, distinct, merged := new(Table), map[*Site]bool{}, 0
-	for path := range 2 * (MaxSites + 10) {
-		descend(path/2, 15, func() {
-			site := table.Here("api", Native{})
-			if distinct[site] = true; site.IsMerged() && site.Root == Test {
-				merged++
+func TestForgottenSiteComesBackAlike(t *testing.T) {
+	var first *Site
+	for path := range maxCached + 11 {
+		descend(path%(maxCached+10), 15, func() {
+			site := Caller("api")
+			if first == nil {
+				first = site
+			} else if same := path == maxCached+10; site == first || (site.Key() == first.Key()) != same {
+				t.Fatalf("path %d gives %v", path, site.Frames())
 			}
 		})
 	}
-	if len(distinct) != MaxSites+1 || merged != 20 {
-		t.Errorf("%d sites, and %d calls merged", len(distinct), merged)
+}
+
+func TestFoldKeepsTheUsersFramesAndEachEntry(t *testing.T) {
+	frames := []Frame{
+		{Function: "cudaMalloc", Library: "libcudart.so.13"},
+		{Function: "allocate", Library: "libc10_cuda.so"}, {Function: "empty", Library: "libtorch_cuda.so"}, {Function: "matmul", Library: "libtorch_cpu.so"},
+		{Function: "inlined", File: "/usr/include/c++/vector", Library: "libmine.so"}, {Function: "mine", File: "/src/mine.c", Library: "libmine.so"},
+		{Function: "inner", Library: "libbare.so"}, {Function: "middle", Library: "libbare.so"}, {Function: "outer", Library: "libbare.so"},
+		{Function: "github.com/a/b/c.deep"}, {Function: "github.com/a/b.Entry[...]"},
+		{Function: MainModule() + "/model.forward"}, {Function: MainModule() + "/model.Step"},
+		{Function: "net/http.HandlerFunc.ServeHTTP"}, {Function: "net/http.(*conn).serve"},
+	}
+	var got []int
+	for _, f := range Fold(frames) {
+		got = append(got, slices.Index(frames, f))
+	}
+	if want := []int{0, 3, 5, 6, 8, 10, 11, 12, 14}; !slices.Equal(got, want) {
+		t.Errorf("kept %v, want %v", got, want)
 	}
 }
 
 func TestGoroutinesThatShareASlotKeepTheirRoots(t *testing.T) {
-	table := new(Table)
 	for range 2 * len(table.roots) {
 		var done sync.WaitGroup
 		done.Go(func() {
-			if id := Goroutine(); id != printedID() || table.RootOf(id) != Other {
-				t.Errorf("goroutine %d is taken for %d, with root %d", printedID(), id, table.RootOf(id))
+			if id := Goroutine(); id != printedID() || RootOf(id) != Other {
+				t.Errorf("goroutine %d is taken for %d, with root %d", printedID(), id, RootOf(id))
 			}
 		})
-		if done.Wait(); table.RootOf(Goroutine()) != Test {
+		if done.Wait(); RootOf(Goroutine()) != Test {
 			t.Fatal("the test's goroutine lost its root")
 		}
 	}

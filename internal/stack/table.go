@@ -10,22 +10,19 @@ import (
 	"testing"
 )
 
-// Limits on detail. Past them sizes and counts stay exact.
 const (
-	// MaxDepth is the number of Go frames that a site keeps: a deeper stack loses its middle.
+	// MaxDepth is the depth past which a site keeps only one of each call in the middle of its stack.
 	MaxDepth  = 96
 	outermost = 24
-	// MaxSites is the number of distinct sites. Later ones merge into one for each driver function.
-	MaxSites = 1 << 14
+	// maxCached is the number of sites at which the table starts afresh. A site
+	// that it forgets lives on in its entries, and its successor has the same Key.
+	maxCached = 1 << 14
 )
-
-// Merged is the only frame of the sites past MaxSites.
-var Merged = Frame{Function: "(call sites past the limit, merged)"}
 
 // Native identifies the C frames of a call.
 type Native struct {
-	ID      uintptr                  // the same for the same frames; 0 for none
-	Resolve func(id uintptr) []Frame // called once for each new site
+	ID      uintptr                    // the same for the same frames; 0 for none
+	Resolve func(id uintptr) []Address // called once for each new site
 }
 
 type record struct {
@@ -36,21 +33,15 @@ type record struct {
 	next   *record
 }
 
-type overflow struct {
-	api  string
-	root Root
-}
-
 type joint struct{ inner, outer *Site }
 
-// Table interns call sites. Finding a known one takes no lock and allocates nothing.
-type Table struct {
-	buckets [MaxSites]atomic.Pointer[record]
+// table caches call sites. Finding a known one takes no lock and allocates nothing.
+var table struct {
+	buckets [maxCached]atomic.Pointer[record]
 	roots   [1024]atomic.Uint64 // a goroutine's id, and in the low byte its root
 
 	mu     sync.Mutex
 	count  int
-	merged map[overflow]*Site
 	joined map[joint]*Site
 }
 
@@ -68,21 +59,23 @@ var findAllocsPerRun = sync.OnceValue(func() (r codeRange) {
 })
 
 // Here returns the site of the driver call whose callback is running.
-func (t *Table) Here(api string, native Native) *Site {
+func Here(api string, native Native) *Site { return here(api, native, true) }
+
+// Caller returns the site of a call that is in no callback of ours.
+func Caller(api string) *Site { return here(api, Native{}, false) }
+
+// OffGo returns the site of a driver call that has no Go frames.
+func OffGo(api string, native Native) *Site { return intern(nil, true, api, native) }
+
+func here(api string, native Native, inCallback bool) *Site {
 	var buffer [MaxDepth]uintptr
-	if key := framePointers(&buffer); key != nil {
-		return t.intern(key, false, api, native)
+	if key := framePointers(&buffer, inCallback); key != nil {
+		return intern(key, false, api, native)
 	}
-	return t.intern(callers(&buffer), true, api, native)
+	return intern(callers(&buffer), true, api, native)
 }
 
-// Caller returns the site of a call that is in no callback.
-func (t *Table) Caller() *Site {
-	var buffer [MaxDepth]uintptr
-	return t.intern(callers(&buffer), true, "", Native{})
-}
-
-func (t *Table) intern(key []uintptr, exact bool, api string, native Native) *Site {
+func intern(key []uintptr, exact bool, api string, native Native) *Site {
 	allocsPerRun := findAllocsPerRun()
 	hash := uint64(native.ID)
 	for i, pc := range key {
@@ -90,106 +83,97 @@ func (t *Table) intern(key []uintptr, exact bool, api string, native Native) *Si
 			pc = allocsPerRun.start + 1
 			key[i] = pc
 		}
-		hash = bits.RotateLeft64(hash, 13) + uint64(pc)
+		hash = (bits.RotateLeft64(hash, 13) + uint64(pc)) * 0x9e3779b97f4a7c15
 	}
-	hash *= 0x9e3779b97f4a7c15
-	if site := t.find(hash, key, api, native.ID); site != nil {
-		return site
+	bucket := &table.buckets[(hash>>40)%maxCached]
+	for r := bucket.Load(); r != nil; r = r.next {
+		if r.hash == hash && r.native == native.ID && r.site.API == api && slices.Equal(r.key, key) {
+			return r.site
+		}
 	}
 	// The frame pointers are only a key. What a site shows comes from the runtime's own unwinder.
-	pcs := key
+	r := &record{hash: hash, key: slices.Clone(key), native: native.ID}
+	pcs := r.key
 	if !exact {
-		pcs = callers(new([MaxDepth]uintptr))
+		pcs = slices.Clone(callers(new([MaxDepth]uintptr)))
 	}
-	r := &record{hash: hash, key: slices.Clone(key), native: native.ID, site: &Site{API: api, pcs: slices.Clone(pcs)}}
-	r.site.Root = rootOf(r.site.pcs)
+	var addresses []Address
 	if native.ID != 0 {
-		r.site.frames = native.Resolve(native.ID)
+		addresses = native.Resolve(native.ID)
 	}
-	return t.add(r)
+	r.site = newSite(api, pcs, addresses)
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	makeRoom()
+	r.next = bucket.Load()
+	bucket.Store(r)
+	return r.site
+}
+
+func makeRoom() {
+	if table.count++; table.count <= maxCached {
+		return
+	}
+	table.count, table.joined = 1, nil
+	for i := range table.buckets {
+		table.buckets[i].Store(nil)
+	}
 }
 
 // RootOf returns the root of the calling goroutine, whose id it is given.
 // A goroutine never changes its root, so nearly always this needs no stack.
-func (t *Table) RootOf(goroutine uint64) Root {
-	slot := &t.roots[goroutine%uint64(len(t.roots))]
+func RootOf(goroutine uint64) Root {
+	slot := &table.roots[goroutine%uint64(len(table.roots))]
 	if known := slot.Load(); known>>8 == goroutine && goroutine != 0 {
 		return Root(known)
 	}
-	root := t.Here("", Native{}).Root
+	root := Caller("").Root
 	slot.Store(goroutine<<8 | uint64(root))
 	return root
 }
 
-func (t *Table) bucket(hash uint64) *atomic.Pointer[record] { return &t.buckets[(hash>>40)%MaxSites] }
-
-func (t *Table) find(hash uint64, key []uintptr, api string, native uintptr) *Site {
-	for r := t.bucket(hash).Load(); r != nil; r = r.next {
-		if r.hash == hash && r.native == native && r.site.API == api && slices.Equal(r.key, key) {
-			return r.site
-		}
+// Me returns the calling goroutine, for a call whose line no report shows.
+func Me() Who {
+	if goroutine := Goroutine(); RootOf(goroutine) == Test {
+		return Who{Goroutine: goroutine, Label: Label(), Root: Test}
 	}
-	return nil
-}
-
-func (t *Table) add(r *record) *Site {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if site := t.find(r.hash, r.key, r.site.API, r.native); site != nil {
-		return site
-	}
-	if t.count == MaxSites {
-		return t.overflow(overflow{r.site.API, r.site.Root})
-	}
-	t.count++
-	r.next = t.bucket(r.hash).Load()
-	t.bucket(r.hash).Store(r)
-	return r.site
-}
-
-func (t *Table) overflow(key overflow) *Site {
-	if t.merged == nil {
-		t.merged = map[overflow]*Site{}
-	}
-	if t.merged[key] == nil {
-		t.merged[key] = &Site{API: key.api, Root: key.root, frames: []Frame{Merged}}
-	}
-	return t.merged[key]
+	return Caller("").Who()
 }
 
 // Join returns the site of a call that a worker made at inner for a goroutine waiting at outer.
-func (t *Table) Join(inner, outer *Site) *Site {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func Join(inner, outer *Site) *Site {
+	table.mu.Lock()
+	defer table.mu.Unlock()
 	key := joint{inner, outer}
-	if site := t.joined[key]; site != nil {
+	if site := table.joined[key]; site != nil {
 		return site
 	}
-	if t.count == MaxSites {
-		return t.overflow(overflow{inner.API, outer.Root})
+	if makeRoom(); table.joined == nil {
+		table.joined = map[joint]*Site{}
 	}
-	if t.joined == nil {
-		t.joined = map[joint]*Site{}
+	table.joined[key] = &Site{
+		API: inner.API, Root: outer.Root, Library: inner.Library, DeviceUse: inner.DeviceUse, PinnedUse: inner.PinnedUse,
+		native: inner.native, pcs: outer.pcs, calls: slices.Concat(inner.calls, outer.calls),
 	}
-	t.count++
-	t.joined[key] = &Site{API: inner.API, Root: outer.Root, frames: slices.Concat(inner.Frames(), outer.all())}
-	return t.joined[key]
+	return table.joined[key]
 }
 
-// IsMerged reports whether the site stands for several stacks.
-func (s *Site) IsMerged() bool { return s.pcs == nil && slices.Equal(s.all(), []Frame{Merged}) }
-
-// callers keeps both ends of a deep stack: the inner names the line, the outer the root.
+// callers keeps both ends of a deep stack, since the inner names the line and the outer
+// the root, and from the middle one of each call, so that IgnoreLeak finds every function.
 func callers(buffer *[MaxDepth]uintptr) []uintptr {
 	if n := runtime.Callers(2, buffer[:]); n < MaxDepth {
 		return buffer[:n]
 	}
-	const inner = MaxDepth - outermost
-	var rest [4 * MaxDepth]uintptr
-	for skip := 2 + inner; ; skip += len(rest) - outermost {
-		if n := runtime.Callers(skip, rest[:]); n < len(rest) {
-			copy(buffer[inner:], rest[n-outermost:n])
-			return buffer[:]
+	var all []uintptr
+	for room := 4 * MaxDepth; len(all) == cap(all); room *= 2 {
+		all = make([]uintptr, room)
+		all = all[:runtime.Callers(2, all)]
+	}
+	kept, seen := slices.Clone(all[:MaxDepth-outermost]), map[uintptr]bool{}
+	for _, pc := range all[len(kept) : len(all)-outermost] {
+		if !seen[pc] {
+			seen[pc], kept = true, append(kept, pc)
 		}
 	}
+	return append(kept, all[len(all)-outermost:]...)
 }

@@ -14,22 +14,26 @@ type gap struct{ distance, returnPC uintptr }
 
 var crossing atomic.Pointer[gap]
 
-// walk stores return addresses, from the first crossing on. stuck is 0 if it reached the root, else how far
+// walk stores return addresses, after skipping those up to the first crossing if skip is 1. stuck is 0 if it reached the root, else how far
 // below the top of the stack its last frame is.
 //
 //go:noescape
-func walk(pcs *uintptr, room int, distance, returnPC uintptr) (n int, stuck uintptr)
+func walk(pcs *uintptr, room int, distance, returnPC, skip uintptr) (n int, stuck uintptr)
 
 // stackWord reads the goroutine's stack, this far below its top.
 func stackWord(below uintptr) uintptr
 
 // framePointers returns the stack's return addresses, or nil if they cannot be had this way.
-func framePointers(buffer *[MaxDepth]uintptr) []uintptr {
-	g := crossing.Load()
-	if g == nil {
-		return nil
+func framePointers(buffer *[MaxDepth]uintptr, inCallback bool) []uintptr {
+	var g gap
+	if known := crossing.Load(); known != nil {
+		g = *known
 	}
-	n, stuck := walk(&buffer[0], len(buffer), g.distance, g.returnPC)
+	var skip uintptr
+	if inCallback {
+		skip = 1
+	}
+	n, stuck := walk(&buffer[0], len(buffer), g.distance, g.returnPC, skip)
 	if stuck != 0 {
 		return nil
 	}
@@ -42,13 +46,13 @@ func Calibrate() {
 	var slow, fast [MaxDepth]uintptr
 	want := resolve(slow[:runtime.Callers(0, slow[:])])
 	at := slices.IndexFunc(want, func(f Frame) bool { return f.Function == "runtime.cgocall" })
-	_, stuck := walk(&fast[0], len(fast), 0, 0)
+	_, stuck := walk(&fast[0], len(fast), 0, 0, 1)
 	for distance := uintptr(16); at >= 0 && distance <= 512 && distance+16 <= stuck; distance += 8 {
 		pc := stackWord(stuck - distance - 8)
 		if f := runtime.FuncForPC(pc - 1); f == nil || f.Name() != "runtime.cgocall" {
 			continue
 		}
-		if n, stuck := walk(&fast[0], len(fast), distance, pc); stuck == 0 && inOrder(want[at+1:], resolve(fast[:n])) {
+		if n, stuck := walk(&fast[0], len(fast), distance, pc, 1); stuck == 0 && inOrder(want[at+1:], resolve(fast[:n])) {
 			crossing.Store(&gap{distance, pc})
 			return
 		}

@@ -3,10 +3,10 @@
 // A goroutine's record starts with the bounds of its stack, which cgo relies on too.
 #define STACK_TOP 8
 
-// func walk(pcs *uintptr, room int, distance, returnPC uintptr) (n int, stuck uintptr)
+// func walk(pcs *uintptr, room int, distance, returnPC, skip uintptr) (n int, stuck uintptr)
 //
 // In assembly, so that the stack cannot move while we hold addresses in it.
-TEXT ·walk(SB), NOSPLIT|NOFRAME, $0-48
+TEXT ·walk(SB), NOSPLIT|NOFRAME, $0-56
 	MOVQ	pcs+0(FP), DI
 	MOVQ	room+8(FP), SI
 	MOVQ	(TLS), AX
@@ -14,7 +14,8 @@ TEXT ·walk(SB), NOSPLIT|NOFRAME, $0-48
 	LEAQ	-16(R8), R9		// the highest address that a frame can have
 	MOVQ	BP, BX			// the frame
 	XORQ	CX, CX			// the count
-	XORQ	R10, R10		// the crossings
+	MOVQ	skip+32(FP), R10
+	XORQ	$1, R10			// 0 while the frames are our own
 	CMPQ	BX, SP
 	JCS	stuck
 	CMPQ	BX, R9
@@ -53,8 +54,8 @@ root:
 	MOVQ	R8, BX
 stuck:
 	SUBQ	BX, R8
-	MOVQ	CX, n+32(FP)
-	MOVQ	R8, stuck+40(FP)
+	MOVQ	CX, n+40(FP)
+	MOVQ	R8, stuck+48(FP)
 	RET
 
 // func stackWord(below uintptr) uintptr

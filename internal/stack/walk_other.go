@@ -2,7 +2,7 @@
 
 package stack
 
-func framePointers(*[MaxDepth]uintptr) []uintptr { return nil }
+func framePointers(*[MaxDepth]uintptr, bool) []uintptr { return nil }
 
 // Calibrate does nothing: on this architecture every stack comes from runtime.Callers.
 func Calibrate() {}

@@ -50,15 +50,10 @@ func (c *call) setStream(s uintptr) {
 	}
 }
 
-func (t *Tracer) who() ledger.Who {
-	goroutine := stack.Goroutine()
-	return ledger.Who{Goroutine: goroutine, Label: stack.Label(), Root: t.sites.RootOf(goroutine)}
-}
-
 // identify fills in who is calling, from where, and on which device.
 func (t *Tracer) identify(c *call) {
-	c.Site = t.sites.Here(c.row.api, stack.Native{ID: c.native, Resolve: nativeFrames})
-	c.Who = ledger.Who{Goroutine: stack.Goroutine(), Label: stack.Label(), Root: c.Site.Root}
+	c.Site = stack.Here(c.row.api, stack.Native{ID: c.native, Resolve: nativeFrames})
+	c.Who = c.Site.Who()
 	if t.delegated.Load() > 0 {
 		t.asDelegate(c)
 	}
@@ -71,7 +66,7 @@ func (t *Tracer) identifyCaller(c *call) {
 		t.identify(c)
 		return
 	}
-	c.Who = t.who()
+	c.Who = stack.Me()
 	t.locate(c)
 }
 
@@ -164,7 +159,7 @@ func (t *Tracer) failed(c *call) {
 		return
 	}
 	if id := c.arg(handle); id != 0 {
-		c.Site = t.sites.Here(c.row.api, stack.Native{})
+		c.Site = stack.Here(c.row.api, stack.Native{})
 		t.ledger.FreeFailed(&c.Call, kind, id, c.result)
 	}
 }

@@ -6,7 +6,14 @@ package trace
 // #include "callback.h"
 import "C"
 
-import "github.com/gpumem/gpumem/internal/stack"
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/symbols"
+)
 
 // The Go and C flags must agree: any difference makes one of these indexes invalid.
 var _ = [1]struct{}{}[(native^C.GPUMEM_NATIVE)|(releases^C.GPUMEM_RELEASES)|(gated^C.GPUMEM_GATED)|
@@ -63,14 +70,22 @@ func leaveGate()                 { C.gpumem_gate_leave() }
 func takeTurn() bool             { return C.gpumem_turn_take() != 0 }
 func giveTurn()                  { C.gpumem_turn_give() }
 
-// sharedFrames returns a C stack's frames outside the program itself, outermost first.
-func sharedFrames(id uintptr) (frames []stack.Frame) {
-	for own := C.gpumem_own_base(); id != 0; {
+var files sync.Map // from *C.gpumem_file to *symbols.File
+
+// nativeFrames returns a C stack, innermost first.
+func nativeFrames(id uintptr) (frames []stack.Address) {
+	for id != 0 {
 		f := C.gpumem_native_frame(C.uintptr_t(id))
-		if f.file != nil && f.base != own {
-			frames = append(frames, stack.Frame{Library: C.GoString(f.file), Function: C.GoString(f.symbol)})
+		if id = uintptr(f.inner); f.file == nil {
+			continue
 		}
-		id = uintptr(f.inner)
+		file, known := files.Load(f.file)
+		if !known {
+			path := C.GoString(f.file.path)
+			file, _ = files.LoadOrStore(f.file, &symbols.File{Path: cmp.Or(path, "/proc/self/exe"), Program: path == "", Stamp: int64(f.file.stamp)})
+		}
+		frames = append(frames, stack.Address{File: file.(*symbols.File), Offset: uint64(f.pc - f.file.base)})
 	}
+	slices.Reverse(frames)
 	return frames
 }

@@ -56,14 +56,26 @@ void gpumem_gate_leave(void);
 int gpumem_turn_take(void);
 void gpumem_turn_give(void);
 
+// files.c, under native.c's lock, except gpumem_unloads
+typedef struct gpumem_file {
+	const char *path;
+	uintptr_t base, start, end;
+	uint64_t fingerprint;
+	int64_t stamp;
+	struct gpumem_file *next;
+} gpumem_file;
+
+gpumem_file *gpumem_file_at(uintptr_t address);
+uint64_t gpumem_unloads(void);
+int gpumem_forget_unloaded(void);
+
 // native.c
 typedef struct {
 	uintptr_t inner; // the id of the stack without this, its outermost frame; 0 if that is empty
-	const char *file, *symbol;
-	uintptr_t base;
+	gpumem_file *file;
+	uintptr_t pc;
 } gpumem_frame;
 
 void gpumem_native_start(void);
 uintptr_t gpumem_native_stack(void);
 gpumem_frame gpumem_native_frame(uintptr_t id);
-uintptr_t gpumem_own_base(void);

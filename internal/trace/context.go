@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 type context struct {
@@ -86,7 +87,7 @@ func (t *Tracer) contextEnding(handle uintptr) {
 			}
 		}
 	})
-	t.ledger.Teardown(handle, t.who().Root)
+	t.ledger.Teardown(handle, stack.Me().Root)
 }
 
 // forgetUnannounced drops the contexts whose end may go unannounced, so that we never

@@ -5,15 +5,17 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/source"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// delegation is a waiting goroutine for which a worker acts.
+// delegation is a goroutine for which a worker acts.
 type delegation struct {
-	context uintptr
-	workers []string
-	who     ledger.Who
-	site    *stack.Site
+	source.Workers
+	queued source.Queued // zero if the goroutine waits for all that the worker does
+	who    stack.Who
+	site   *stack.Site
+	scope  *ledger.Scope
 }
 
 type delegations struct {
@@ -21,28 +23,77 @@ type delegations struct {
 	delegated atomic.Int32
 }
 
+// maxQueued is far more than a worker's queue holds. Past it, the oldest was never made.
+const maxQueued = 1024
+
 // Delegate implements source.Delegator.
-func (t *Tracer) Delegate(context uintptr, workers []string) (end func()) {
-	l := &delegation{context, workers, t.who(), t.sites.Caller()}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.current = append(t.current, l)
-	t.delegated.Add(1)
+func (t *Tracer) Delegate(w source.Workers) (end func()) {
+	d := t.delegate(w, source.Queued{})
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.current = slices.DeleteFunc(t.current, func(o *delegation) bool { return o == l })
-		t.delegated.Add(-1)
+		t.dropDelegation(d)
 	}
+}
+
+// Expect implements source.Delegator.
+func (t *Tracer) Expect(w source.Workers, call source.Queued) { t.delegate(w, call) }
+
+func (t *Tracer) delegate(w source.Workers, queued source.Queued) *delegation {
+	c := &call{row: &row{}}
+	c.Context, c.Site = w.Context, stack.Caller("")
+	c.Who = c.Site.Who()
+	t.asDelegate(c) // the caller may itself be the worker
+	d := &delegation{w, queued, c.Who, c.Site, t.ledger.ScopeOf(c.Who)}
+	if d.who.Lineage(); queued.API != "" {
+		// By the time of the call, the goroutine may be in another check.
+		d.who = stack.Who{Label: d.scope.Label(), Explicit: true}
+	}
+	d.who.Elsewhere = true
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.current) > maxQueued {
+		if oldest := slices.IndexFunc(t.current, func(d *delegation) bool { return d.queued.API != "" }); oldest >= 0 {
+			t.dropDelegation(t.current[oldest])
+		}
+	}
+	t.current = append(t.current, d)
+	t.delegated.Add(1)
+	return d
+}
+
+func (t *Tracer) dropDelegation(d *delegation) {
+	t.current = slices.DeleteFunc(t.current, func(other *delegation) bool { return other == d })
+	t.delegated.Add(-1)
 }
 
 func (t *Tracer) asDelegate(c *call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, l := range t.current {
-		if l.context == c.Context && slices.ContainsFunc(l.workers, c.Site.Has) {
-			c.Who, c.Site = l.who, t.sites.Join(c.Site, l.site)
-			return
+	var found *delegation
+	for _, d := range t.current {
+		if d.Context != c.Context || !slices.ContainsFunc(d.Functions, c.Site.Has) {
+			continue
+		}
+		if d.queued.API == "" {
+			found = d
+		} else if d.queued.API == c.row.api && d.queued.Bytes == int64(c.arg(size)) {
+			t.dropDelegation(d)
+			found = d
+			break
 		}
 	}
+	if found != nil {
+		c.Who, c.Site = found.who, stack.Join(c.Site, found.site)
+	}
+}
+
+// hasQueued reports whether a worker has yet to make a copy for a scope.
+func (t *Tracer) hasQueued(s *ledger.Scope) bool {
+	if t.delegated.Load() == 0 {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.ContainsFunc(t.current, func(d *delegation) bool { return d.queued.Bytes > 0 && d.scope.Within(s) })
 }

@@ -10,21 +10,24 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/source"
 )
 
 // injection counts a scope's allocating calls, and makes one of them fail.
 type injection struct {
 	outcome.Injection
-	scope  *ledger.Scope
-	thread uintptr
+	scope   *ledger.Scope
+	target  source.Target
+	matches int
+	thread  uintptr
 }
 
 type injections struct{ armed []*injection }
 
 // Inject implements source.Injector.
 // An allocation that is captured into a graph allocates nothing yet, and is left out.
-func (t *Tracer) Inject(scope *ledger.Scope, nth int) (stop func() outcome.Injection) {
-	in := &injection{scope: scope, Injection: outcome.Injection{Nth: nth}}
+func (t *Tracer) Inject(scope *ledger.Scope, target source.Target) (stop func() outcome.Injection) {
+	in := &injection{scope: scope, target: target}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.armed = append(t.armed, in)
@@ -56,8 +59,14 @@ func (t *Tracer) shouldFail(c *call) (fail bool) {
 		if !surely {
 			continue
 		}
-		if in.Calls++; in.Calls == in.Nth {
-			in.Site, in.thread, fail = c.Site, c.thread, true
+		made := outcome.Allocation{Site: c.Site, Size: int64(c.arg(size))}
+		if in.Calls++; in.target.Line == made.Site.Line() && (in.target.Size == made.Size || in.target.Size == source.AnySize) {
+			if in.matches++; in.matches == in.target.Nth {
+				in.Site, in.thread, fail = c.Site, c.thread, true
+			}
+		}
+		if in.Site == nil && in.Calls <= outcome.MaxInjected {
+			in.Before = append(in.Before, made)
 		}
 	}
 	return fail
@@ -74,7 +83,7 @@ func (t *Tracer) injectedInto(c *call) {
 	defer t.mu.Unlock()
 	for _, in := range t.armed {
 		if in.thread == c.thread {
-			in.Doubt = &doubt.Doubt{Cause: doubt.InjectionIgnored, Count: int64(in.Nth)}
+			in.Doubt = &doubt.Doubt{Cause: doubt.InjectionIgnored, Count: int64(in.Calls)}
 		}
 	}
 }

@@ -1,12 +1,12 @@
 package trace
 
 import (
-	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 type kernels struct {
@@ -114,15 +114,11 @@ func (t *Tracer) attribute(c *call, function, which uintptr) int64 {
 	return int64(reply[0])
 }
 
-// nvidiaLibraries load their kernels on first use and keep them for the life of the process.
-var nvidiaLibraries = []string{"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcutensor", "libnccl", "libnpp", "libnvjpeg"}
-
 // load records a module, unless it is code that CUDA loads lazily and nobody can unload.
 func (t *Tracer) load(c *call) {
 	t.identify(c)
 	embedded := c.has(desc) && *cuda.Foreign[uint32](c.arg(desc)) == cuda.EmbeddedCodeMagic
-	library := c.Site.Library()
-	if !embedded && !slices.ContainsFunc(nvidiaLibraries, func(prefix string) bool { return strings.HasPrefix(library, prefix) }) {
+	if !embedded && !known.IsNVIDIA(c.Site.Caller()) { // whose libraries keep their kernels for the life of the process
 		t.ledger.Alloc(&c.Call, c.row.kind, c.made(), 0)
 	}
 }
@@ -139,6 +135,6 @@ func (t *Tracer) moduleLoaded(context uintptr, module *cuda.ModuleData, asked bo
 		t.mu.Unlock()
 	}
 	if !asked {
-		t.ledger.LoadedCode(&ledger.Call{Context: context, Who: t.who()}, int64(module.Size))
+		t.ledger.LoadedCode(&ledger.Call{Context: context, Who: stack.Me()}, int64(module.Size))
 	}
 }

@@ -13,23 +13,26 @@
 #include <stdlib.h>
 #include <unwind.h>
 
-enum { MAX_DEPTH = 128, MAX_NODES = 1 << 17 };
+enum { MAX_DEPTH = 128, MAX_NODES = 1 << 20 };
 #define NOWHERE UINTPTR_MAX
 
 struct node {
 	uintptr_t offset, pc; // offset is from gpumem_native_stack's own frame
 	struct node *parent, *sibling;
 	struct node *_Atomic child;
+	gpumem_file *file;
 	atomic_int ends;
 };
 
-static struct node root;
+static struct node *_Atomic root; // a new one whenever a file that the tree names is unloaded
+static _Atomic uint64_t unloads;
 static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
 static int nodes;
 static uintptr_t exit_function = NOWHERE;
 
 // The address of exit, taken here, could be that of a stub in the program.
 void gpumem_native_start(void) {
+	if (!root) root = calloc(1, sizeof *root);
 	void *function = dlsym(RTLD_NEXT, "exit");
 	if (function) exit_function = (uintptr_t)function;
 }
@@ -62,6 +65,7 @@ static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc
 	nodes++;
 	n->offset = offset;
 	n->pc = pc;
+	n->file = gpumem_file_at(pc - 1);
 	n->parent = parent;
 	n->sibling = parent->child;
 	parent->child = n;
@@ -72,11 +76,20 @@ static __attribute__((noinline)) struct node *unwind(uintptr_t base) {
 	struct unwound u = {.base = base, .floor = base, .exit = exit_function};
 	_Unwind_Backtrace(note_frame, &u);
 	pthread_mutex_lock(&growing);
-	struct node *n = u.depth ? &root : NULL;
+	struct node *n = u.depth ? root : NULL;
 	for (int i = 0; n && i < u.depth; i++) n = child_of(n, u.offset[i], u.pc[i]);
 	if (n) n->ends = 1;
 	pthread_mutex_unlock(&growing);
 	return n;
+}
+
+static void notice_unloads(void) {
+	uint64_t now = gpumem_unloads();
+	if (now == unloads) return;
+	pthread_mutex_lock(&growing);
+	if (gpumem_forget_unloaded()) root = calloc(1, sizeof *root);
+	unloads = now;
+	pthread_mutex_unlock(&growing);
 }
 
 // Returns how many bytes above an address are surely this thread's stack.
@@ -95,7 +108,8 @@ static uintptr_t room_above(uintptr_t address) {
 
 __attribute__((noinline, no_sanitize("address"))) uintptr_t gpumem_native_stack(void) {
 	uintptr_t base = (uintptr_t)__builtin_frame_address(0), room = room_above(base);
-	struct node *n = &root;
+	notice_unloads();
+	struct node *n = root;
 	while (n && !n->ends) {
 		n = n->child;
 		while (n && (n->offset >= room || *(uintptr_t *)(base + n->offset) != n->pc)) n = n->sibling;
@@ -107,17 +121,5 @@ __attribute__((noinline, no_sanitize("address"))) uintptr_t gpumem_native_stack(
 
 gpumem_frame gpumem_native_frame(uintptr_t id) {
 	const struct node *n = (const struct node *)id;
-	gpumem_frame f = {.inner = n->parent == &root ? 0 : (uintptr_t)n->parent};
-	Dl_info info;
-	if (dladdr((void *)(n->pc - 1), &info)) {
-		f.file = info.dli_fname;
-		f.symbol = info.dli_sname;
-		f.base = (uintptr_t)info.dli_fbase;
-	}
-	return f;
-}
-
-uintptr_t gpumem_own_base(void) {
-	Dl_info info;
-	return dladdr((void *)gpumem_own_base, &info) ? (uintptr_t)info.dli_fbase : 0;
+	return (gpumem_frame){n->parent->parent ? (uintptr_t)n->parent : 0, n->file, n->pc - 1};
 }

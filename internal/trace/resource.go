@@ -31,7 +31,9 @@ func (t *Tracer) create(c *call) {
 	if c.has(narrow) { // a green context, which belongs to a device and not to the current context
 		c.Context, c.Device = 0, int(c.arg(narrow))
 	}
-	t.ledger.Alloc(&c.Call, c.row.kind, c.made(), 0)
+	if t.ledger.Alloc(&c.Call, c.row.kind, c.made(), 0); c.has(size) {
+		t.ledger.Place(c.row.kind, c.made(), c.made(), c.arg(size))
+	}
 }
 
 // root returns what the calling goroutine is for: all that a free needs to know of its stack.
@@ -40,7 +42,7 @@ func (t *Tracer) root(c *call) stack.Root {
 		t.identify(c)
 		return c.Root
 	}
-	return t.sites.RootOf(stack.Goroutine())
+	return stack.RootOf(stack.Goroutine())
 }
 
 func (t *Tracer) release(c *call) {

@@ -73,6 +73,9 @@ func (t *Tracer) doubt() *doubt.Doubt {
 	return broken
 }
 
+// CatchUp implements source.Source.
+func (t *Tracer) CatchUp() {}
+
 // Holdings implements source.Source.
 func (t *Tracer) Holdings() (outcome.Holdings, error) {
 	return outcome.Holdings{Doubt: t.doubt(), Live: t.ledger.Live()}, nil
@@ -102,6 +105,8 @@ func (t *Tracer) Watch(s *ledger.Scope) source.Watch {
 
 func (w *scopeWatch) EndWarmup() {}
 
+func (w *scopeWatch) Growth() int64 { return 0 }
+
 func (w *scopeWatch) Wait() (fault error) {
 	w.notWaited, fault = w.wait(w.ledger.Contexts(w.scope))
 	return fault
@@ -111,7 +116,14 @@ func (w *scopeWatch) Left() (bool, uint64) { return w.ledger.Left(w.scope) }
 
 func (w *scopeWatch) Close(o *outcome.Outcome, judged bool) error {
 	o.SetUsage(w.ledger.Close(w.scope, judged))
-	o.DegradeAll(outcome.Unknown, w.doubt())
+	if why := w.doubt(); !why.Is(doubt.NoContext) {
+		o.DegradeAll(outcome.Unknown, why)
+	} else {
+		o.DegradeAll(outcome.AtLeast, why) // a Pool needs none
+	}
+	if w.hasQueued(w.scope) {
+		o.Degrade(outcome.AtLeast, doubt.Of(doubt.Queued), outcome.Copied)
+	}
 	o.Degrade(outcome.AtLeast, unreported(w.unreportedCopies), outcome.Copied)
 	o.NotWaited, o.Unreported = w.notWaited, unreported(w.unreported)
 	w.findOverheads(o)

@@ -62,4 +62,6 @@ func (t *Tracer) count(c *ledger.Call, s *step, inGraph bool) {
 }
 
 // unheeded reports whether a copy or a launch can be ignored.
-func (t *Tracer) unheeded() bool { return t.ledger.Idle() && t.captures.Load() == 0 }
+func (t *Tracer) unheeded() bool {
+	return t.ledger.Idle() && t.captures.Load() == 0 && t.delegated.Load() == 0
+}

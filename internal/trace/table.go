@@ -27,7 +27,7 @@ var table = []row{
 	{name: "cuMemPoolDestroy", action: release, kind: ledger.Pool, gated: true, params: params{handle: {"pool", 0}}},
 
 	// Virtual memory.
-	{name: "cuMemAddressReserve", action: create, kind: ledger.AddressRange, params: params{out: {"ptr", 0}}},
+	{name: "cuMemAddressReserve", action: create, kind: ledger.AddressRange, params: params{out: {"ptr", 0}, size: {"size", 8}}},
 	{name: "cuMemAddressFree", action: release, kind: ledger.AddressRange, params: params{handle: {"ptr", 0}}},
 	{name: "cuMemCreate", action: createBlock, params: params{out: {"handle", 0}, size: {"size", 8}, desc: {"prop", 16}}},
 	{name: "cuMemMap", action: mapBlock, params: params{handle: {"ptr", 0}, size: {"size", 8}, other: {"handle", 24}}},

@@ -13,7 +13,6 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/meter"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // These mirror callback.h.
@@ -37,7 +36,6 @@ type Tracer struct {
 	driver *cuda.Driver
 	ledger *ledger.Ledger
 	rows   [maxIDs]*row
-	sites  stack.Table
 	broken atomic.Pointer[error]
 
 	// No driver call is made, and the ledger's lock is never held, while taking mu.
@@ -199,22 +197,3 @@ func (t *Tracer) notified(domain, id int, data uintptr, ours, asked bool) {
 		}
 	}
 }
-
-// nativeFrames keeps one frame for each library that a call went through: the function by which it entered.
-func nativeFrames(id uintptr) (frames []stack.Frame) {
-	for _, f := range sharedFrames(id) {
-		f.Library = f.Library[strings.LastIndexByte(f.Library, '/')+1:]
-		system := slices.ContainsFunc(systemLibraries, func(prefix string) bool { return strings.HasPrefix(f.Library, prefix) })
-		switch last := len(frames) - 1; {
-		case system:
-		case last < 0 || frames[last].Library != f.Library:
-			frames = append(frames, f)
-		case frames[last].Function == "":
-			frames[last].Function = f.Function
-		}
-	}
-	slices.Reverse(frames)
-	return frames
-}
-
-var systemLibraries = []string{"libcuda.so", "libcupti.so", "libc.so", "libc-", "libpthread", "libstdc++", "libgcc_s", "ld-linux"}

@@ -38,7 +38,7 @@ func (t *Tracer) changeVirtual(c *call) {
 	if len(touched) == 0 {
 		return
 	}
-	c.Site = t.sites.Here(c.row.api, stack.Native{})
+	c.Site = stack.Here(c.row.api, stack.Native{})
 	for _, id := range touched {
 		if c.result != 0 {
 			t.ledger.FreeFailed(&c.Call, ledger.Virtual, id, c.result)
@@ -85,6 +85,7 @@ func (t *Tracer) touchBlocks(c *call) (ids []uintptr) {
 		b := t.blockOf(c.arg(other), c.Tick)
 		if b != nil {
 			b.mappings++
+			t.ledger.Place(ledger.Virtual, uintptr(b.born), c.arg(handle), c.arg(size))
 		}
 		t.mappings[c.arg(handle)] = append(t.mappings[c.arg(handle)], mapping{b, c.arg(size), c.Tick})
 	case retainBlock:

@@ -8,10 +8,10 @@ import (
 // Limits is what a check asserts.
 type Limits struct {
 	// Max holds the most that each figure may be, or Unlimited.
-	Max           [outcome.Figures]int64
-	Ignore        []string
-	OwnGoroutines bool
-	Streams       []uintptr
+	Max                   [outcome.Figures]int64
+	Ignore, IgnoreHandles []string
+	OwnGoroutines         bool
+	Streams               []uintptr
 	// OnlyCounts asserts nothing, but needs the counts and the peak to be exact.
 	OnlyCounts bool
 }
@@ -30,6 +30,16 @@ func NoLeak() (l Limits) {
 // Asks reports whether the check needs a figure.
 func (l *Limits) Asks(f outcome.Figure) bool {
 	return l.Max[f] != Unlimited || f == outcome.Totals && l.OnlyCounts
+}
+
+// OnlyLeaks reports whether the check needs no other figure.
+func (l *Limits) OnlyLeaks() bool {
+	for f := outcome.Leaks + 1; f < outcome.Figures; f++ {
+		if l.Asks(f) {
+			return false
+		}
+	}
+	return true
 }
 
 // Budget is a limit on one of the ledger's counts.

@@ -24,9 +24,10 @@ type Verdict struct {
 // Kind is a sort of finding.
 type Kind uint8
 
-// Index in a Finding is the place of its Fault, Heap or Counter in the outcome, or of its budget in Budgets.
+// Index in a Finding is the place of its Fault, Misuse, Heap or Counter in the outcome, or of its budget in Budgets.
 const (
 	Fault Kind = iota
+	Misuse
 	Leak
 	Growth
 	OverBudget
@@ -57,9 +58,10 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	for i := range o.Faults {
 		v.find(Finding{Kind: Fault, Index: i})
 	}
-	if o.Gauge == nil {
-		v.leaks()
+	for i := range o.Misuses {
+		v.find(Finding{Kind: Misuse, Index: i})
 	}
+	v.leaks()
 	v.budgets()
 	v.finalizers()
 	for _, f := range []outcome.Figure{outcome.Totals, outcome.HeapLeaks, outcome.Traffic} {
@@ -72,6 +74,8 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	}
 	if o.Gauge != nil {
 		v.growth()
+	} else if !v.OnlyCounts {
+		v.doubt(outcome.Leaks, o.Figures[outcome.Leaks].Doubt)
 	}
 	for _, d := range o.Doubts {
 		v.Doubts = append(v.Doubts, Doubt{Doubt: d})
@@ -94,6 +98,7 @@ func (v *Verdict) doubt(f outcome.Figure, d *doubt.Doubt) {
 	most := v.Outcome.Figures[f].Most
 	if i := slices.IndexFunc(v.Doubts, func(known Doubt) bool { return known.Doubt == d }); i >= 0 && most == outcome.Unbounded {
 		v.Doubts[i].Figures = append(v.Doubts[i].Figures, f)
+		slices.Sort(v.Doubts[i].Figures)
 		return
 	}
 	v.Doubts = append(v.Doubts, Doubt{Doubt: d, Figures: []outcome.Figure{f}, Most: most})

@@ -1,0 +1,2 @@
+// Package cpppool shows a C++ allocator whose hooks report to a gpumemtest.Pool.
+package cpppool

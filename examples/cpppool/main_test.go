@@ -1,0 +1,10 @@
+package cpppool
+
+import (
+	"testing"
+
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+// This falls back on the simulator. Your own tests need no such line.
+func TestMain(m *testing.M) { cudatest.Main(m) }

@@ -1,0 +1,98 @@
+//go:build linux && cgo
+
+package gpumemtest_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+type framework struct {
+	*cuda.Library
+	call func(name string, args ...uintptr)
+}
+
+func loadFramework(t *testing.T, file string, driver *cuda.Driver, ctx cuda.Context) framework {
+	library := cudatest.Build(t, file, "cc", "-fPIC", "testdata/framework.c")
+	f := framework{library, caller(t, library)}
+	f.call("framework_start", driver.Symbol("cuCtxSetCurrent"), driver.Symbol("cuMemAlloc_v2"), driver.Symbol("cuMemFree_v2"),
+		driver.Symbol("cuStreamCreate"), driver.Symbol("cuMemAllocHost_v2"), ctx)
+	return f
+}
+
+func (f framework) pooled() { f.call("framework_step", 1) }
+func (f framework) clean()  { f.call("framework_step", 0, MiB, 1) }
+func (f framework) leak()   { f.call("framework_step", 0, MiB, 0) }
+
+func TestKnownLibrary(t *testing.T) {
+	const file, advice = "libc10_cuda.so", "set PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync"
+	pass := want{Status: "PASS"}
+	children(t, map[string]scenario{
+		"with its pool off": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f := loadFramework(t, file, g.Driver, g.Context)
+			r := measure(t, f.clean, gpumemtest.MaxPeak(MiB))
+			passes(t, r)
+			notes(t, r, "libtorch keeps 32 MiB in 1 allocation and 1 stream for itself (native_test.go:")
+			fails(t, measure(t, f.leak), "leaked 1 MiB in 1 allocation on", "framework_step", "known_test.go")
+			fails(t, measure(t, f.clean, gpumemtest.MaxPeak(KiB)), "held 1 MiB")
+			_, err := gpumemtest.Measure(func() { f.call("framework_pin") })
+			couldNotMeasure(t, err, "pool of pinned memory")
+		}},
+		"with its pool on": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f, counter := loadFramework(t, file, g.Driver, g.Context), gpumemtest.Counter("bytes", func() int64 { return 0 })
+			for range 2 { // cold and warm
+				r, err := gpumemtest.Measure(f.pooled, gpumemtest.MaxPeak(KiB))
+				passes(t, r)
+				couldNotMeasure(t, err, "leaks and MaxPeak: libtorch hands out", advice)
+			}
+			passes(t, measure(t, f.pooled, counter, gpumemtest.MaxCopied(0)))
+			passes(t, measure(t, f.pooled, gpumemtest.IgnoreLeak("libc10_cuda")))
+			_, err := gpumemtest.Measure(f.pooled, counter, gpumemtest.MaxPeak(KiB))
+			couldNotMeasure(t, err, "could not measure: MaxPeak")
+
+			_, slab, _ := f.Invoke("framework_slab", cuda.Out)
+			pool := gpumemtest.NewPool("torch")
+			passes(t, measure(t, func() { pool.Alloc(slab[0], 8); pool.Free(slab[0]) }, gpumemtest.MaxPeak(8)))
+		}},
+		"under another name": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f, ignore := loadFramework(t, "libother.so", g.Driver, g.Context), gpumemtest.IgnoreHandles("libother.so")
+			fails(t, measure(t, f.clean, gpumemtest.Warmup(1)), "leaked 1 stream", `IgnoreHandles("libother.so")`)
+			passes(t, measure(t, f.clean, ignore))
+			fails(t, measure(t, f.leak, ignore), "leaked 1 MiB in 1 allocation on")
+		}},
+	})
+}
+
+func TestKnownLibraryThatIsOlderThanTheTrace(t *testing.T) {
+	t.Parallel()
+	for name, w := range map[string]want{
+		"pool on":    {Status: "SKIP", Says: []string{"libtorch was not traced from its start"}},
+		"gauge mode": {Env: withoutCUPTI, Status: "SKIP", Says: []string{"libtorch was not traced from its start"}},
+		"pool off":   {Env: []string{"PYTORCH_NO_CUDA_MEMORY_CACHING=1"}, Status: "PASS"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cudatest.Child(t, w, func(t *testing.T) {
+				driver := cudatest.DriverBeforeTracing(t)
+				f := loadFramework(t, "libc10_cuda.so", driver, cudatest.Must(driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0)))
+				f.pooled()
+				gpumemtest.Run(t, f.pooled)
+			})
+		})
+	}
+}
+
+func TestAdviceFitsTheCase(t *testing.T) {
+	g := cudatest.Open(t)
+	var count int64
+	counter := gpumemtest.Counter("c", func() int64 { return count })
+	for _, runs := range []int{1, 3} {
+		text := measure(t, func() { g.Alloc(1); count++ }, gpumemtest.Warmup(1), gpumemtest.Runs(runs), counter).Failure
+		if cudatest.Contains(t, text, "warm-up kept"); strings.Contains(text, "Warmup(1)") || strings.Contains(text, "not a leak") {
+			t.Error(text)
+		}
+	}
+}

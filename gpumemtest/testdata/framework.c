@@ -1,0 +1,33 @@
+// A framework with the function names by which libtorch's allocator is known. Built as libc10_cuda.so, it is taken for that.
+
+#include <stddef.h>
+#include <stdint.h>
+
+static int (*set_context)(uintptr_t), (*allocate)(uintptr_t *, size_t), (*release)(uintptr_t), (*create_stream)(uintptr_t *, int);
+static int (*allocate_pinned)(uintptr_t *, size_t);
+static uintptr_t context, slab, workspace, unused;
+
+int framework_start(void *setter, void *allocator, void *releaser, void *creator, void *pinner, uintptr_t ctx) {
+	set_context = setter, allocate = allocator, release = releaser, create_stream = creator, allocate_pinned = pinner, context = ctx;
+	return 0;
+}
+
+static int DeviceCachingAllocator(void) { return !slab && allocate(&slab, 20 << 20); }
+static int getCurrentCUDABlasHandle(void) { return !workspace && allocate(&workspace, 32 << 20); }
+
+static int NativeCachingAllocator(size_t bytes, int tidy) {
+	uintptr_t tensor;
+	return allocate(&tensor, bytes) || (tidy && release(tensor));
+}
+
+int framework_step(int pooled, size_t bytes, int tidy) {
+	return set_context(context) || getCurrentCUDABlasHandle() || create_stream(&unused, 0) ||
+		(pooled ? DeviceCachingAllocator() : NativeCachingAllocator(bytes, tidy));
+}
+
+int framework_pin(void) { return set_context(context) || allocate_pinned(&unused, 64); }
+
+int framework_slab(uintptr_t *out) {
+	*out = slab;
+	return 0;
+}

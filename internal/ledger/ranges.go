@@ -1,0 +1,104 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+)
+
+// span is addresses that an entry covers. The entry may have been recycled since.
+type span struct {
+	start, end uintptr
+	entry      *entry
+	seq        uint64
+}
+
+// ranges finds entries by an address inside them. Few programs ask, so it is built when asked, and
+// what is added later waits in a short list. When that overflows, it is built again at the next question.
+type ranges struct {
+	sorted, fresh []span
+	built         bool
+}
+
+const maxFresh = 64
+
+func (r *ranges) add(s span) {
+	if r.built = r.built && len(r.fresh) < maxFresh; r.built {
+		r.fresh = append(r.fresh, s)
+	}
+}
+
+func (r *ranges) overlapping(start, end uintptr, f func(*entry)) {
+	visit := func(s span) {
+		if s.start < end && start < s.end && s.entry.seq == s.seq && !s.entry.gone {
+			f(s.entry)
+		}
+	}
+	first, _ := slices.BinarySearchFunc(r.sorted, start+1, func(s span, at uintptr) int { return cmp.Compare(s.end, at) })
+	for i := first; i < len(r.sorted) && r.sorted[i].start < end; i++ {
+		visit(r.sorted[i])
+	}
+	for _, s := range r.fresh {
+		visit(s)
+	}
+}
+
+// places indexes memory, and apart from it the reserved ranges that virtual memory lies in.
+type places struct {
+	memory, reserved ranges
+	placed           map[*entry]span // entries whose id is not their address, or that have no size
+}
+
+func (l *Ledger) indexOf(e *entry) *ranges {
+	if e.kind == AddressRange {
+		return &l.reserved
+	}
+	return &l.memory
+}
+
+func spanOf(e *entry) span { return span{e.id, e.id + uintptr(e.size), e, e.seq} }
+
+// Place says where virtual memory is mapped, or how long a reserved range is.
+func (l *Ledger) Place(kind Kind, id, address, size uintptr) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e := l.live[kindTable[kind].space][id]; e != nil {
+		l.placed[e] = span{address, address + size, e, e.seq}
+		l.indexOf(e).add(l.placed[e])
+	}
+}
+
+// overlapping calls f for each of the driver's entries in a range of addresses.
+func (l *Ledger) overlapping(start, end uintptr, f func(*entry)) {
+	both := [...]*ranges{&l.memory, &l.reserved}
+	if !l.memory.built || !l.reserved.built {
+		for _, r := range both {
+			*r = ranges{r.sorted[:0], r.fresh[:0], true}
+		}
+		for _, space := range [...]Kind{Plain, Registered} {
+			for _, e := range l.live[space] {
+				l.memory.sorted = append(l.memory.sorted, spanOf(e))
+			}
+		}
+		for e, s := range l.placed {
+			l.indexOf(e).sorted = append(l.indexOf(e).sorted, s)
+		}
+		for _, r := range both {
+			slices.SortFunc(r.sorted, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+		}
+	}
+	for _, r := range both {
+		r.overlapping(start, end, f)
+	}
+}
+
+// KindAt returns the kind of the memory at an address, if that is the ledger's.
+func (l *Ledger) KindAt(address uintptr) (kind Kind, found bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.overlapping(address, address+1, func(e *entry) {
+		if !e.kind.IsHandle() {
+			kind, found = e.kind, true
+		}
+	})
+	return kind, found
+}
