@@ -25,26 +25,6 @@ const (
 	ReplayOnlyByUser = 3 // CUPTI_UserReplay
 )
 
-// ResourceData mirrors CUpti_ResourceData.
-type ResourceData struct {
-	Context uintptr `c:"context"`
-	_       uintptr
-	Module  *ModuleData `c:"resourceDescriptor"`
-}
-
-// ModuleData mirrors CUpti_ModuleResourceData.
-type ModuleData struct {
-	_     uint32
-	Size  uint64  `c:"cubinSize"`
-	Cubin uintptr `c:"pCubin"`
-}
-
-// StateData mirrors CUpti_StateData.
-type StateData struct {
-	Result  uint32  `c:"notification.result"`
-	Message uintptr `c:"notification.message"`
-}
-
 // Sized mirrors CUpti_Profiler_Initialize_Params. Every profiler argument starts with it.
 type Sized struct {
 	Size uint64 `c:"structSize"`

@@ -54,6 +54,7 @@ const (
 	NoContext
 
 	TraceBroken
+	QueueFull
 	Busy
 	Capturing
 	Unreported

@@ -159,16 +159,17 @@ func (l *Ledger) NoteEnded(census func() stack.Census, last bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, g := range l.groups {
-		if alive == nil {
+		if alive == nil && !last {
 			return
-		} else if !g.mayEnd() || g.last > before {
+		}
+		if g.lasting = g.lasting || last; alive == nil || !g.mayEnd() || g.last > before {
 			continue
 		}
 		k := g.kin
 		for k != nil && !k.Test && !alive[k.ID] {
 			k = k.Parent
 		}
-		if g.lasting = g.lasting || last; k == nil || k.Test || k != g.kin && len(l.byGoroutine[k.ID]) > 0 {
+		if k == nil || k.Test || k != g.kin && len(l.byGoroutine[k.ID]) > 0 {
 			l.settleGroup(g)
 		}
 	}

@@ -32,6 +32,10 @@ type Plan struct {
 	Counters     []Counter
 }
 
+func (p *Plan) needsLaunches() bool {
+	return p.Asks(outcome.Copied) || p.Asks(outcome.HeapLeaks) || p.Asks(outcome.Traffic)
+}
+
 // Counter reads a library's own count.
 type Counter struct {
 	Name string
@@ -77,12 +81,13 @@ func Open(plan Plan) (*Check, error) {
 	if plan.Test != nil {
 		config.Test = plan.Test
 	}
-	if (plan.OwnGoroutines || len(plan.Streams) > 0) && runtime.NumGoroutine() <= manyGoroutines {
+	picky := plan.OwnGoroutines || len(plan.Streams) > 0
+	if picky && runtime.NumGoroutine() <= manyGoroutines {
 		config.Older = stack.TakeCensus()
 	}
 	d.Source.CatchUp()
 	c.scope = d.Ledger.Open(stack.Me(), config)
-	c.watch = d.Source.Watch(c.scope)
+	c.watch = d.Source.Watch(c.scope, plan.needsLaunches() || picky || !plan.ToTheEnd && !plan.OnlyCounts)
 	if !plan.WholeSuite {
 		c.restore = stack.SetLabel(c.scope.Label())
 	}

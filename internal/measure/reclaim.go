@@ -46,7 +46,7 @@ func (c *Check) reclaimAfter() {
 	start := time.Now()
 	c.awaitGoroutines(c.plan.Grace)
 	ladder := c.ladder()
-	ladder.Eager = c.hookFailed || c.plan.Asks(outcome.Copied) || c.plan.Asks(outcome.HeapLeaks) || c.plan.Asks(outcome.Traffic)
+	ladder.Eager = c.hookFailed || c.plan.needsLaunches()
 	ladder.Grace, ladder.Failing, ladder.GraceFirst = c.plan.Grace-time.Since(start), c.failing, c.plan.Asks(outcome.Finalized)
 	ladder.Enough = func(idle int) bool { return idle >= reclaim.FewRounds && !ladder.GraceFirst && !c.failing() }
 	pending, err := ladder.Climb()
@@ -111,6 +111,6 @@ func (c *Check) awaitGoroutines(limit time.Duration) {
 		return !fresh || len(c.peek().Doubts) == 0
 	}
 	if !reclaim.Await(max(limit, ending), settled) {
-		l.NoteEnded(stack.TakeCensus, true)
+		l.NoteEnded(census, true)
 	}
 }

@@ -85,8 +85,8 @@ type DRAM struct{ Read, Written int64 }
 
 // StackGrowth is the driver's enlarging of a context's kernel stack.
 type StackGrowth struct {
-	Kernel   string
-	From, To int64 // for each thread
+	Kernel   string // "" if its launch was not seen
+	From, To int64  // for each thread
 	Bytes    int64
 }
 

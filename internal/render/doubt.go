@@ -34,6 +34,7 @@ var causes = [doubt.Causes]string{
 	doubt.NoContext:        "this process has used no CUDA context, so the code may have fallen back on the CPU or used a child process; make it use the GPU in this process",
 
 	doubt.TraceBroken:      "{err}, so allocations may have gone unseen; stop whatever else uses CUPTI in this process, or set GPUMEM_CUPTI=off",
+	doubt.QueueFull:        "native threads made over 256 MiB of events while Go could take none in, as during package initialisation; do that work in TestMain or later",
 	doubt.Busy:             "another thread has been ending a context or launching a kernel for over 10 s",
 	doubt.Capturing:        "a stream capture is open, and waiting for the device would break it",
 	doubt.Unreported:       "this CUPTI does not report {names}; install one that is as new as the driver",

@@ -80,7 +80,7 @@ func notes(v *verdict.Verdict) (texts []string) {
 	}
 	for _, s := range o.Stacks {
 		note("launching %s made the driver grow each thread's stack from %s to %s, which takes about %s until the limit is lowered"+harmless,
-			kernelNames(s.Kernel), Bytes(s.From), Bytes(s.To), About(s.Bytes))
+			cmp.Or(kernelNames(s.Kernel), "a kernel"), Bytes(s.From), Bytes(s.To), About(s.Bytes))
 	}
 	if o.IdleInPools > 0 {
 		note("the driver's pools hold %s idle for reuse, which Reclaim gives back"+harmless, Bytes(o.IdleInPools))

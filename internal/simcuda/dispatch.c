@@ -94,7 +94,13 @@ static int dispatch(unsigned id, const word *given) {
 
 const char *sim_function_at(unsigned id) { return id < FUNCTIONS ? functions[id].name : NULL; }
 
+static void hold_lock(void) { pthread_mutex_lock(&lock); }
+static void drop_lock(void) { pthread_mutex_unlock(&lock); }
+static void survive_forks(void) { pthread_atfork(hold_lock, drop_lock, drop_lock); }
+
 static word lookup(const char *name) {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, survive_forks);
 	for (unsigned id = 1; id < FUNCTIONS; id++)
 		if (strcmp(functions[id].name, name) == 0) return (word)functions[id].entry;
 	return sim_cupti_lookup(name);

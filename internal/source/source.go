@@ -9,8 +9,8 @@ import (
 
 // Source watches the driver for the rest of the process's life.
 type Source interface {
-	// Watch follows a scope that has just opened.
-	Watch(*ledger.Scope) Watch
+	// Watch follows a scope that has just opened. Without details, its launches and copies may go unseen.
+	Watch(s *ledger.Scope, details bool) Watch
 	// Wait waits for all of the process's work, as far as that is harmless, and returns a CUDA error.
 	Wait() error
 	// EachDevice calls f with a context of each device that has one, and the pools that the program

@@ -3,6 +3,8 @@ package stack
 import (
 	"encoding/binary"
 	"runtime"
+	"slices"
+	"sync"
 	"unsafe"
 )
 
@@ -11,20 +13,30 @@ import (
 // It serves only to choose advice.
 func (s *Site) SetsFinalizer() bool {
 	const searched = 32
-	for _, pc := range s.pcs[:min(len(s.pcs), searched)] {
+	return slices.ContainsFunc(s.pcs[:min(len(s.pcs), searched)], func(pc uintptr) bool {
 		f := runtime.FuncForPC(pc - 1)
 		if f == nil || hasPrefix(f.Name(), "runtime.", "testing.") {
-			continue
+			return false
 		}
-		inside := func(at uintptr) bool {
-			other := runtime.FuncForPC(at)
-			return other != nil && other.Entry() == f.Entry()
+		sets, known := setsFinalizer.Load(f.Entry())
+		if !known {
+			sets, _ = setsFinalizer.LoadOrStore(f.Entry(), callsSetFinalizer(f.Entry()))
 		}
-		for at := f.Entry(); inside(at + 4); at++ {
-			target := callTarget(at)
-			if callee := runtime.FuncForPC(target); callee != nil && callee.Entry() == target && hasPrefix(callee.Name(), "runtime.SetFinalizer", "runtime.AddCleanup") {
-				return true
-			}
+		return sets.(bool)
+	})
+}
+
+var setsFinalizer sync.Map // by a function's entry
+
+func callsSetFinalizer(entry uintptr) bool {
+	inside := func(at uintptr) bool {
+		f := runtime.FuncForPC(at)
+		return f != nil && f.Entry() == entry
+	}
+	for at := entry; inside(at + 4); at++ {
+		target := callTarget(at)
+		if f := runtime.FuncForPC(target); f != nil && f.Entry() == target && hasPrefix(f.Name(), "runtime.SetFinalizer", "runtime.AddCleanup") {
+			return true
 		}
 	}
 	return false

@@ -15,6 +15,14 @@ func Goroutine() uint64 {
 	return printedID()
 }
 
+// GoroutineRecord returns the address of the runtime's record of the caller, and the offset of its id there, or zeros.
+func GoroutineRecord() (address, offset uintptr) {
+	if idOffset() == 0 {
+		return 0, 0
+	}
+	return goroutineAddress(), idOffset()
+}
+
 // printedID is the documented way to the id, and takes microseconds.
 func printedID() uint64 {
 	var text [64]byte

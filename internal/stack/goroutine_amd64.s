@@ -7,3 +7,9 @@ TEXT ·goroutineWord(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ	(AX), AX
 	MOVQ	AX, ret+8(FP)
 	RET
+
+// func goroutineAddress() uintptr
+TEXT ·goroutineAddress(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ	(TLS), AX
+	MOVQ	AX, ret+0(FP)
+	RET

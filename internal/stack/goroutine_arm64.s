@@ -6,3 +6,9 @@ TEXT ·goroutineWord(SB), NOSPLIT|NOFRAME, $0-16
 	MOVD	(g)(R0), R0
 	MOVD	R0, ret+8(FP)
 	RET
+
+// func goroutineAddress() uintptr
+TEXT ·goroutineAddress(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD	g, R0
+	MOVD	R0, ret+0(FP)
+	RET

@@ -4,3 +4,5 @@ package stack
 
 // goroutineWord reads the runtime's record of the calling goroutine.
 func goroutineWord(offset uintptr) uint64
+
+func goroutineAddress() uintptr

@@ -4,3 +4,5 @@ package stack
 
 // goroutineWord matches no id here, so Goroutine takes the printed one.
 func goroutineWord(uintptr) uint64 { return 0 }
+
+func goroutineAddress() uintptr { return 0 }

@@ -13,6 +13,8 @@ type call struct {
 	row      *row
 	result   int
 	injected bool
+	queued   bool   // it is being taken in later, perhaps on another goroutine
+	endings  uint64 // see gpumem_ask_begin
 
 	params, symbol, native, thread uintptr
 }
@@ -50,10 +52,36 @@ func (c *call) setStream(s uintptr) {
 	}
 }
 
+func (c *call) site() *stack.Site {
+	native := stack.Native{ID: c.native, Resolve: nativeFrames}
+	if c.queued {
+		return stack.OffGo(c.row.api, native)
+	}
+	return stack.Here(c.row.api, native)
+}
+
+func (c *call) findCaller() {
+	if !c.queued {
+		c.Who = stack.Me()
+	}
+}
+
+// ask puts a question about a call's handles to the driver.
+func (t *Tracer) ask(c *call, name string, args ...uintptr) (cuda.Reply, int) {
+	if c.queued {
+		defer endAsk()
+		if !beginAsk(c.endings) {
+			return cuda.Reply{}, cuda.NotSupported
+		}
+	}
+	return t.driver.OnHelper(c.Context, name, args...)
+}
+
 // identify fills in who is calling, from where, and on which device.
 func (t *Tracer) identify(c *call) {
-	c.Site = stack.Here(c.row.api, stack.Native{ID: c.native, Resolve: nativeFrames})
-	c.Who = c.Site.Who()
+	if c.Site = c.site(); !c.queued {
+		c.Who = c.Site.Who()
+	}
 	if t.delegated.Load() > 0 {
 		t.asDelegate(c)
 	}
@@ -66,12 +94,12 @@ func (t *Tracer) identifyCaller(c *call) {
 		t.identify(c)
 		return
 	}
-	c.Who = stack.Me()
+	c.findCaller()
 	t.locate(c)
 }
 
 func (t *Tracer) locate(c *call) {
-	if state := t.context(c.Context); state != nil {
+	if state := t.contextOf(c); state != nil {
 		c.Device = state.device
 	} else {
 		c.Context = 0
@@ -81,6 +109,9 @@ func (t *Tracer) locate(c *call) {
 // returned is a switch, not a table of functions, so that c stays off the heap.
 func (t *Tracer) returned(c *call) {
 	c.setStream(c.arg(stream))
+	if c.row.action == beginCapture {
+		defer turnSwitch(switchCaptures, -1)
+	}
 	if c.injected {
 		t.injectedInto(c)
 	}
@@ -159,7 +190,7 @@ func (t *Tracer) failed(c *call) {
 		return
 	}
 	if id := c.arg(handle); id != 0 {
-		c.Site = stack.Here(c.row.api, stack.Native{})
+		c.Site = c.site()
 		t.ledger.FreeFailed(&c.Call, kind, id, c.result)
 	}
 }

@@ -2,90 +2,104 @@
 
 package trace
 
+// #cgo CFLAGS: -fasynchronous-unwind-tables
 // #cgo LDFLAGS: -ldl -lpthread
 // #include "callback.h"
 import "C"
 
 import (
-	"cmp"
-	"slices"
-	"sync"
+	"sync/atomic"
 
+	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/stack"
-	"github.com/gpumem/gpumem/internal/symbols"
 )
 
 // The Go and C flags must agree: any difference makes one of these indexes invalid.
 var _ = [1]struct{}{}[(native^C.GPUMEM_NATIVE)|(releases^C.GPUMEM_RELEASES)|(gated^C.GPUMEM_GATED)|
 	(capturing^C.GPUMEM_CAPTURING)|(fallible^C.GPUMEM_FALLIBLE)|(launches^C.GPUMEM_LAUNCHES)|
-	(loads^C.GPUMEM_LOADS)|(heartbeat^C.GPUMEM_HEARTBEAT)]
+	(loads^C.GPUMEM_LOADS)|(heartbeat^C.GPUMEM_HEARTBEAT)|(detail^C.GPUMEM_DETAIL)|(begins^C.GPUMEM_BEGINS)|(ends^C.GPUMEM_ENDS)]
 var _ = [1]struct{}{}[(modeOurs^C.GPUMEM_OURS)|(modeOursFailing^C.GPUMEM_OURS_FAILING)|(modeCalibrating^C.GPUMEM_CALIBRATING)|
 	(switchCaptures^C.GPUMEM_CAPTURES)|(switchInjections^C.GPUMEM_INJECTIONS)|(switchSerialisers^C.GPUMEM_SERIALISERS)|
-	(maxIDs^C.GPUMEM_IDS)]
+	(switchDetails^C.GPUMEM_DETAILS)|(maxIDs^C.GPUMEM_IDS)]
 
-func (c *call) fill(e *C.gpumem_event) {
-	c.result, c.injected = int(e.result), e.injected != 0
-	c.params, c.symbol, c.native, c.thread = uintptr(e.params), uintptr(e.symbol), uintptr(e.native), uintptr(e.thread)
-	c.Context, c.Tick = uintptr(e.context), uint64(e.tick)
+//export gpumemEvent
+func gpumemEvent(e *C.gpumem_event) C.int {
+	t := active.Load()
+	t.CatchUp()
+	return t.take(e, e.question != 0)
 }
 
-//export gpumemReturned
-func gpumemReturned(e *C.gpumem_event) {
-	t := active.Load()
-	defer t.survive()
-	c := call{row: t.rows[e.id]}
-	c.fill(e)
-	t.returned(&c)
-}
+//export gpumemCatchUp
+func gpumemCatchUp() { active.Load().CatchUp() }
 
-//export gpumemShouldFail
-func gpumemShouldFail(e *C.gpumem_event) C.int {
-	t := active.Load()
+//export gpumemCalibrate
+func gpumemCalibrate() { stack.Calibrate() }
+
+// take handles an event, and for a question returns whether the call is to fail.
+func (t *Tracer) take(e *C.gpumem_event, question bool) C.int {
 	defer t.survive()
-	c := call{row: t.rows[e.id]}
-	c.fill(e)
-	if t.shouldFail(&c) {
+	c := call{
+		result: int(e.result), injected: e.injected != 0, queued: e.queued != 0, endings: uint64(e.endings),
+		params: uintptr(e.params), symbol: uintptr(e.symbol), native: uintptr(e.native), thread: uintptr(e.thread),
+	}
+	if c.Context, c.Tick = uintptr(e.context), uint64(e.tick); c.queued {
+		c.Who, c.Device = stack.Who{Goroutine: uint64(e.goroutine), Elsewhere: true}, int(e.device)
+	}
+	if e.domain != cuda.DomainDriver {
+		t.notified(&c, notice{int(e.domain), int(e.id), int(e.size), e.ours != 0, e.loading != 0})
+	} else if c.row = t.rows[e.id]; !question {
+		t.returned(&c)
+	} else if t.shouldFail(&c) {
 		return 1
 	}
 	return 0
 }
 
-//export gpumemNotified
-func gpumemNotified(domain C.int, id C.uint32_t, data C.uintptr_t, ours, asked C.int) {
-	t := active.Load()
-	defer t.survive()
-	t.notified(int(domain), int(id), uintptr(data), ours != 0, asked != 0)
-}
-
-//export gpumemCalibrate
-func gpumemCalibrate() { stack.Calibrate() }
-
-func callbackAddress() uintptr   { return uintptr(C.gpumem_callback_address()) }
-func watch(id int, f flags)      { C.gpumem_watch(C.uint32_t(id), C.unsigned(f)) }
-func setThreadMode(mode int) int { return int(C.gpumem_set_thread_mode(C.int(mode))) }
-func turnSwitch(which, by int)   { C.gpumem_switch(C.int(which), C.int(by)) }
-func heartbeats() uint64         { return uint64(C.gpumem_heartbeats()) }
-func enterGate() bool            { return C.gpumem_gate_enter() != 0 }
-func leaveGate()                 { C.gpumem_gate_leave() }
-func takeTurn() bool             { return C.gpumem_turn_take() != 0 }
-func giveTurn()                  { C.gpumem_turn_give() }
-
-var files sync.Map // from *C.gpumem_file to *symbols.File
-
-// nativeFrames returns a C stack, innermost first.
-func nativeFrames(id uintptr) (frames []stack.Address) {
-	for id != 0 {
-		f := C.gpumem_native_frame(C.uintptr_t(id))
-		if id = uintptr(f.inner); f.file == nil {
-			continue
-		}
-		file, known := files.Load(f.file)
-		if !known {
-			path := C.GoString(f.file.path)
-			file, _ = files.LoadOrStore(f.file, &symbols.File{Path: cmp.Or(path, "/proc/self/exe"), Program: path == "", Stamp: int64(f.file.stamp)})
-		}
-		frames = append(frames, stack.Address{File: file.(*symbols.File), Offset: uint64(f.pc - f.file.base)})
+// CatchUp implements source.Source.
+func (t *Tracer) CatchUp() {
+	if atomic.LoadInt64((*int64)(&C.gpumem_backlog)) == 0 {
+		return
 	}
-	slices.Reverse(frames)
-	return frames
+	t.catchingUp.Lock()
+	defer t.catchingUp.Unlock()
+	for e := C.gpumem_dequeue_all(); e != nil; {
+		next, answer := e.next, C.int(0)
+		if question := atomic.LoadInt32((*int32)(&e.question)) != 0; !question || C.gpumem_claim(e) != 0 {
+			answer = t.take(e, question)
+		} else {
+			t.missedInjection()
+		}
+		C.gpumem_done(e, answer)
+		e = next
+	}
 }
+
+func watch(id int, r *row) {
+	f := C.gpumem_function{flags: C.unsigned(r.flags()), params_bytes: C.unsigned(r.paramsBytes())}
+	for i, p := range r.pointers() {
+		f.pointers[i] = C.gpumem_pointer{C.uint16_t(p.offset), C.uint16_t(p.bytes), C.uint16_t(p.countOffset), C.uint16_t(p.countBytes)}
+	}
+	C.gpumem_watch(C.uint32_t(id), f)
+}
+
+func callbackAddress(deviceOf uintptr) uintptr {
+	C.gpumem_queue_start(C.uintptr_t(deviceOf))
+	return uintptr(C.gpumem_callback_address())
+}
+
+func startDetails(enable, subscriber uintptr) {
+	C.gpumem_detail_start(C.uintptr_t(enable), C.uintptr_t(subscriber))
+}
+
+func setThreadMode(mode int) int   { return int(C.gpumem_set_thread_mode(C.int(mode))) }
+func turnSwitch(which, by int)     { C.gpumem_switch(C.int(which), C.int(by)) }
+func wakeDetails() uint64          { return uint64(C.gpumem_detail_wake()) }
+func detailSleeps() uint64         { return uint64(C.gpumem_detail_sleeps()) }
+func heartbeats() uint64           { return uint64(C.gpumem_heartbeats()) }
+func lostEvents() bool             { return C.gpumem_lost() != 0 }
+func beginAsk(endings uint64) bool { return C.gpumem_ask_begin(C.uint64_t(endings)) != 0 }
+func endAsk()                      { C.gpumem_ask_end() }
+func enterGate() bool              { return C.gpumem_gate_enter() != 0 }
+func leaveGate()                   { C.gpumem_gate_leave() }
+func takeTurn() bool               { return C.gpumem_turn_take() != 0 }
+func giveTurn()                    { C.gpumem_turn_give() }

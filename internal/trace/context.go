@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 type context struct {
@@ -40,19 +39,25 @@ func (t *Tracer) changeContexts(change func(map[uintptr]*context)) {
 	t.byHandle.Store(&next)
 }
 
-func (t *Tracer) newContext(handle uintptr) *context {
-	failed, out, _ := t.cupti.Invoke("cuptiGetDeviceId", handle, cuda.Out)
-	if failed != 0 {
+func (t *Tracer) newContext(c *call) *context {
+	if !c.queued {
+		failed, out, _ := t.cupti.Invoke("cuptiGetDeviceId", c.Context, cuda.Out)
+		if c.Device = int(out[0]); failed != 0 {
+			return nil
+		}
+	}
+	if c.Device < 0 {
 		return nil
 	}
-	return &context{device: int(out[0]), birth: t.births.Add(1)}
+	return &context{device: c.Device, birth: t.births.Add(1)}
 }
 
-// context returns a live context, which it learns of if it is older than the trace, or nil.
-func (t *Tracer) context(handle uintptr) *context {
+// contextOf returns a call's live context, which it learns of if it is older than the trace, or nil.
+func (t *Tracer) contextOf(call *call) *context {
+	handle := call.Context
 	c := t.knownContexts()[handle]
 	if c == nil && handle != 0 {
-		if c = t.newContext(handle); c != nil {
+		if c = t.newContext(call); c != nil {
 			t.changeContexts(func(m map[uintptr]*context) {
 				if m[handle] == nil {
 					m[handle] = c
@@ -66,8 +71,8 @@ func (t *Tracer) context(handle uintptr) *context {
 	return c
 }
 
-func (t *Tracer) contextCreated(handle uintptr, ours bool) {
-	c := t.newContext(handle)
+func (t *Tracer) contextCreated(call *call, ours bool) {
+	c, handle := t.newContext(call), call.Context
 	t.changeContexts(func(m map[uintptr]*context) {
 		if delete(m, handle); c != nil {
 			c.announced = true
@@ -77,7 +82,8 @@ func (t *Tracer) contextCreated(handle uintptr, ours bool) {
 	})
 }
 
-func (t *Tracer) contextEnding(handle uintptr) {
+func (t *Tracer) contextEnding(c *call) {
+	handle := c.Context
 	t.changeContexts(func(m map[uintptr]*context) {
 		m[handle] = &context{ended: true}
 		t.forgetFunctions()
@@ -87,7 +93,8 @@ func (t *Tracer) contextEnding(handle uintptr) {
 			}
 		}
 	})
-	t.ledger.Teardown(handle, stack.Me().Root)
+	c.findCaller()
+	t.ledger.Teardown(handle, c.Root)
 }
 
 // forgetUnannounced drops the contexts whose end may go unannounced, so that we never
@@ -100,15 +107,15 @@ func (t *Tracer) forgetUnannounced() {
 }
 
 func (t *Tracer) retainPrimary(c *call) {
-	c.Context = c.made()
-	if state := t.context(c.Context); state != nil && state.unclaimed.Swap(false) {
+	c.Context, c.Device = c.made(), int(c.arg(narrow))
+	if state := t.contextOf(c); state != nil && state.unclaimed.Swap(false) {
 		t.identify(c)
 		t.ledger.StartedPrimary(&c.Call)
 	}
 }
 
 func (t *Tracer) setLimit(c *call) {
-	if state := t.context(c.Context); state != nil && c.arg(narrow) == cuda.LimitStack {
+	if state := t.contextOf(c); state != nil && c.arg(narrow) == cuda.LimitStack {
 		state.stackSet.Store(int64(c.arg(size)))
 	}
 }

@@ -59,7 +59,7 @@ func (t *Tracer) batchCopy(c *call, op *cuda.BatchCopy) step {
 		if ends[i] = inferred(operand.Handle); operand.Type != cuda.OperandArray {
 			continue
 		}
-		reply, code := t.driver.OnHelper(c.Context, "cuArray3DGetDescriptor_v2", cuda.Out, operand.Handle)
+		reply, code := t.ask(c, "cuArray3DGetDescriptor_v2", cuda.Out, operand.Handle)
 		if code != 0 {
 			return unplacedStep
 		}
@@ -90,7 +90,13 @@ func (t *Tracer) onHost(c *call, e end) (host, known bool) {
 	if e.memory != cuda.MemoryUnified {
 		return e.memory == cuda.MemoryHost, true
 	}
-	switch reply, code := t.driver.OnHelper(c.Context, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, e.address); code {
+	if c.queued { // it may have been freed by now
+		if kind, known := t.ledger.KindAt(e.address); known {
+			return !kind.OnDevice(), true
+		}
+		c = &call{row: c.row, Call: ledger.Call{Stream: c.Stream}, thread: c.thread} // any context will do, and this one may be gone
+	}
+	switch reply, code := t.ask(c, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, e.address); code {
 	case 0:
 		return reply[0] == cuda.MemoryHost, true
 	case cuda.InvalidValue:

@@ -59,12 +59,18 @@ func (t *Tracer) delegate(w source.Workers, queued source.Queued) *delegation {
 	}
 	t.current = append(t.current, d)
 	t.delegated.Add(1)
+	if queued.API != "" {
+		turnSwitch(switchDetails, 1) // or we would miss the call, and take a later one for it
+	}
 	return d
 }
 
 func (t *Tracer) dropDelegation(d *delegation) {
 	t.current = slices.DeleteFunc(t.current, func(other *delegation) bool { return other == d })
 	t.delegated.Add(-1)
+	if d.queued.API != "" {
+		turnSwitch(switchDetails, -1)
+	}
 }
 
 func (t *Tracer) asDelegate(c *call) {

@@ -45,3 +45,10 @@ void gpumem_gate_leave(void) { part(&ours); }
 // The turn: one launch at a time, or none while we hold it.
 int gpumem_turn_take(void) { return join(&launching, &launching, 0); }
 void gpumem_turn_give(void) { part(&launching); }
+
+int gpumem_turn_is_free(void) {
+	pthread_mutex_lock(&lock);
+	int is_free = !launching;
+	pthread_mutex_unlock(&lock);
+	return is_free;
+}

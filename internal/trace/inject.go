@@ -33,6 +33,7 @@ func (t *Tracer) Inject(scope *ledger.Scope, target source.Target) (stop func() 
 	t.armed = append(t.armed, in)
 	turnSwitch(switchInjections, 1)
 	return func() outcome.Injection {
+		t.CatchUp()
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if i := slices.Index(t.armed, in); i >= 0 {
@@ -74,9 +75,6 @@ func (t *Tracer) shouldFail(c *call) (fail bool) {
 
 func (t *Tracer) injectedInto(c *call) {
 	if c.result != 0 {
-		if at := c.arg(out); at != 0 {
-			*cuda.Foreign[uintptr](at) = 0 // as the driver does when it runs out
-		}
 		return
 	}
 	t.mu.Lock()
@@ -85,6 +83,15 @@ func (t *Tracer) injectedInto(c *call) {
 		if in.thread == c.thread {
 			in.Doubt = &doubt.Doubt{Cause: doubt.InjectionIgnored, Count: int64(in.Calls)}
 		}
+	}
+}
+
+// missedInjection is for an allocation on a native thread that could not wait for our answer.
+func (t *Tracer) missedInjection() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, in := range t.armed {
+		in.Doubt = doubt.Of(doubt.StrayNotInjected)
 	}
 }
 

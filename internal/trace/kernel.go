@@ -6,7 +6,6 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 type kernels struct {
@@ -70,7 +69,7 @@ func (t *Tracer) kernel(c *call, handle uintptr) *ledger.Kernel {
 		Local:  t.attribute(c, handle, cuda.KernelLocal),
 		Shared: t.attribute(c, handle, cuda.KernelShared),
 	}
-	state := t.context(c.Context)
+	state := t.contextOf(c)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -96,7 +95,7 @@ func (t *Tracer) kernelName(c *call, function uintptr) string {
 		return cuda.GoString(c.symbol)
 	}
 	for _, ask := range []string{"cuFuncGetName", "cuKernelGetName"} {
-		if reply, code := t.driver.OnHelper(c.Context, ask, cuda.Out, function); code == 0 {
+		if reply, code := t.ask(c, ask, cuda.Out, function); code == 0 {
 			return cuda.GoString(reply[0])
 		}
 	}
@@ -104,9 +103,9 @@ func (t *Tracer) kernelName(c *call, function uintptr) string {
 }
 
 func (t *Tracer) attribute(c *call, function, which uintptr) int64 {
-	reply, code := t.driver.OnHelper(c.Context, "cuFuncGetAttribute", cuda.Out, which, function)
+	reply, code := t.ask(c, "cuFuncGetAttribute", cuda.Out, which, function)
 	if code != 0 {
-		reply, code = t.driver.OnHelper(c.Context, "cuKernelGetAttribute", cuda.Out, which, function, uintptr(c.Device))
+		reply, code = t.ask(c, "cuKernelGetAttribute", cuda.Out, which, function, uintptr(c.Device))
 	}
 	if code != 0 {
 		return -1
@@ -123,8 +122,8 @@ func (t *Tracer) load(c *call) {
 	}
 }
 
-func (t *Tracer) moduleLoaded(context uintptr, module *cuda.ModuleData, asked bool) {
-	if users := heapUsers(cuda.ForeignSlice[byte](module.Cubin, int(module.Size))); len(users) > 0 {
+func (t *Tracer) moduleLoaded(c *call, n notice) {
+	if users := heapUsers(cuda.ForeignSlice[byte](c.params, n.size)); len(users) > 0 {
 		t.mu.Lock()
 		if t.heapUsers == nil {
 			t.heapUsers = map[string]bool{}
@@ -134,7 +133,8 @@ func (t *Tracer) moduleLoaded(context uintptr, module *cuda.ModuleData, asked bo
 		}
 		t.mu.Unlock()
 	}
-	if !asked {
-		t.ledger.LoadedCode(&ledger.Call{Context: context, Who: stack.Me()}, int64(module.Size))
+	if !n.asked {
+		c.findCaller()
+		t.ledger.LoadedCode(&c.Call, int64(n.size))
 	}
 }

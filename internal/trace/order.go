@@ -48,6 +48,7 @@ func (o *order) Pause(contexts []cuda.Context, f func(source.Paused)) (logs map[
 		return nil, doubt.Of(doubt.Busy)
 	}
 	defer giveTurn()
+	t.CatchUp()
 	t.mu.Lock()
 	logs, o.logs = o.logs, map[cuda.Context]*source.Launches{}
 	t.mu.Unlock()

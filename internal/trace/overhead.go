@@ -28,7 +28,7 @@ func (t *Tracer) stackLimits(contexts []cuda.Context) map[cuda.Context]stackLimi
 }
 
 func (w *scopeWatch) findOverheads(o *outcome.Outcome) {
-	if len(o.Kernels) > 0 {
+	if len(o.Kernels) > 0 || w.missedDetails() {
 		w.findStackGrowth(o)
 	}
 	if !o.UsedPool && len(o.Primaries) == 0 {
@@ -47,8 +47,12 @@ func (w *scopeWatch) findOverheads(o *outcome.Outcome) {
 }
 
 func (w *scopeWatch) findStackGrowth(o *outcome.Outcome) {
-	now := w.stackLimits(o.Contexts)
-	for _, ctx := range o.Contexts {
+	contexts := o.Contexts
+	if w.missedDetails() {
+		contexts = w.liveContexts()
+	}
+	now := w.stackLimits(contexts)
+	for _, ctx := range contexts {
 		after, before := now[ctx], w.stacks[ctx]
 		if before.limit == 0 {
 			before.limit = defaultStack
@@ -56,13 +60,13 @@ func (w *scopeWatch) findStackGrowth(o *outcome.Outcome) {
 		if after.set != before.set {
 			before.limit = after.set
 		}
-		var culprit *ledger.Kernel
+		culprit := &ledger.Kernel{}
 		for _, k := range o.Kernels {
-			if k.Context == ctx && k.Local > before.limit && (culprit == nil || k.Local > culprit.Local) {
+			if k.Context == ctx && k.Local > before.limit && k.Local > culprit.Local {
 				culprit = k.Kernel
 			}
 		}
-		if culprit != nil && after.limit > before.limit {
+		if (culprit.Name != "" || w.missedDetails()) && after.limit > before.limit {
 			o.Stacks = append(o.Stacks, outcome.StackGrowth{
 				Kernel: culprit.Name, From: before.limit, To: after.limit,
 				Bytes: w.meter.StackBytes(after.device, after.limit-before.limit),

@@ -38,7 +38,9 @@ func (t *Tracer) create(c *call) {
 
 // root returns what the calling goroutine is for: all that a free needs to know of its stack.
 func (t *Tracer) root(c *call) stack.Root {
-	if t.delegated.Load() > 0 {
+	if c.queued {
+		return stack.Other
+	} else if t.delegated.Load() > 0 {
 		t.identify(c)
 		return c.Root
 	}

@@ -3,7 +3,7 @@ package trace
 import "github.com/gpumem/gpumem/internal/ledger"
 
 // flags say what the C callback does for a function: see callback.h.
-type flags uint8
+type flags uint16
 
 const (
 	native flags = 1 << iota
@@ -14,6 +14,9 @@ const (
 	launches
 	loads
 	heartbeat
+	detail
+	begins
+	ends
 )
 
 // A role is what a parameter means to us.
@@ -121,19 +124,26 @@ func (r *row) flags() (f flags) {
 	case release, releaseAsync, unmapBlocks, releaseBlock:
 		f = releases
 	case endContext, endGreenContext:
-		f = releases | gated
+		f = releases | gated | ends
 	case beginCapture:
-		f = gated
+		f = gated | begins
 	case loadModule:
 		f = native | loads
-	case launch, launchConfigured, launchOnDevices, launchGraph:
+	case launch, launchConfigured, launchOnDevices:
+		f = launches | detail
+	case launchGraph:
 		f = launches
+	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
+		f = native | detail
 	case recordEvent, waitEvent:
-		f = capturing
+		f = capturing | detail
 	case pulse:
 		f = heartbeat
 	default:
 		f = native
+	}
+	if r.action == release && (r.kind == ledger.Module || r.kind == ledger.Library || r.kind == ledger.Array) {
+		f |= ends
 	}
 	if r.gated {
 		f |= gated

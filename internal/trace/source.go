@@ -20,6 +20,7 @@ func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) 
 		}
 		t.Untraced(func() {
 			defer leaveGate()
+			t.CatchUp() // a capture may have begun, or the context ended
 			switch c := t.knownContexts()[ctx]; {
 			case c == nil || c.ended:
 			case t.capturing():
@@ -35,6 +36,7 @@ func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) 
 // EachDevice implements source.Source.
 func (t *Tracer) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)) *doubt.Doubt {
 	seen := map[int]bool{}
+	t.CatchUp()
 	return t.visit(t.liveContexts(), func(ctx cuda.Context, c *context) {
 		if !seen[c.device] {
 			seen[c.device] = true
@@ -60,21 +62,22 @@ func (t *Tracer) wait(contexts []cuda.Context) (skipped *doubt.Doubt, fault erro
 
 // Wait implements source.Source.
 func (t *Tracer) Wait() error {
+	t.CatchUp()
 	_, fault := t.wait(t.liveContexts())
 	return fault
 }
 
 // doubt returns why the trace says nothing about the program, or nil.
 func (t *Tracer) doubt() *doubt.Doubt {
+	if t.CatchUp(); lostEvents() {
+		return doubt.Of(doubt.QueueFull)
+	}
 	broken := doubt.If(doubt.TraceBroken, t.healthy())
 	if broken == nil && len(t.knownContexts()) == 0 {
 		return doubt.Of(doubt.NoContext)
 	}
 	return broken
 }
-
-// CatchUp implements source.Source.
-func (t *Tracer) CatchUp() {}
 
 // Holdings implements source.Source.
 func (t *Tracer) Holdings() (outcome.Holdings, error) {
@@ -83,6 +86,7 @@ func (t *Tracer) Holdings() (outcome.Holdings, error) {
 
 // Taken implements source.Source.
 func (t *Tracer) Taken() (bytes int64, why *doubt.Doubt) {
+	t.CatchUp()
 	bytes = t.ledger.Direct(ledger.Host)
 	busy := t.EachDevice(func(ctx cuda.Context, device int, custom []uintptr) {
 		pools := t.meter.Pools(ctx, device, custom)
@@ -96,25 +100,44 @@ type scopeWatch struct {
 	scope     *ledger.Scope
 	stacks    map[cuda.Context]stackLimit
 	notWaited *doubt.Doubt
+	details   bool
+	sleeps    uint64 // of the callbacks of launches and copies, when it began
 }
 
 // Watch implements source.Source.
-func (t *Tracer) Watch(s *ledger.Scope) source.Watch {
-	return &scopeWatch{Tracer: t, scope: s, stacks: t.stackLimits(t.liveContexts())}
+func (t *Tracer) Watch(s *ledger.Scope, details bool) source.Watch {
+	if details {
+		turnSwitch(switchDetails, 1)
+	}
+	return &scopeWatch{Tracer: t, scope: s, details: details, sleeps: wakeDetails(), stacks: t.stackLimits(t.liveContexts())}
 }
+
+// missedDetails reports whether some launches or copies went unseen, which may have been in any context.
+func (w *scopeWatch) missedDetails() bool { return detailSleeps() != w.sleeps }
 
 func (w *scopeWatch) EndWarmup() {}
 
 func (w *scopeWatch) Growth() int64 { return 0 }
 
 func (w *scopeWatch) Wait() (fault error) {
-	w.notWaited, fault = w.wait(w.ledger.Contexts(w.scope))
+	w.CatchUp()
+	contexts := w.ledger.Contexts(w.scope)
+	if w.missedDetails() {
+		contexts = w.liveContexts()
+	}
+	w.notWaited, fault = w.wait(contexts)
 	return fault
 }
 
-func (w *scopeWatch) Left() (bool, uint64) { return w.ledger.Left(w.scope) }
+func (w *scopeWatch) Left() (bool, uint64) {
+	w.CatchUp()
+	return w.ledger.Left(w.scope)
+}
 
 func (w *scopeWatch) Close(o *outcome.Outcome, judged bool) error {
+	if w.CatchUp(); w.details {
+		defer turnSwitch(switchDetails, -1)
+	}
 	o.SetUsage(w.ledger.Close(w.scope, judged))
 	if why := w.doubt(); !why.Is(doubt.NoContext) {
 		o.DegradeAll(outcome.Unknown, why)

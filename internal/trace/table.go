@@ -45,7 +45,7 @@ var table = []row{
 	{name: "cuCtxDestroy_v2", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuCtxDetach", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuGreenCtxDestroy", action: endGreenContext, kind: ledger.Context, params: params{handle: {"hCtx", 0}}},
-	{name: "cuDevicePrimaryCtxRetain", action: retainPrimary, params: params{out: {"pctx", 0}}},
+	{name: "cuDevicePrimaryCtxRetain", action: retainPrimary, params: params{out: {"pctx", 0}, narrow: {"dev", 8}}},
 	{name: "cuDevicePrimaryCtxRelease", action: endContext},
 	{name: "cuDevicePrimaryCtxRelease_v2", action: endContext},
 	{name: "cuDevicePrimaryCtxReset", action: endContext},

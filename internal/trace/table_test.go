@@ -25,6 +25,14 @@ func TestRowsMatchHeaders(t *testing.T) {
 		} {
 			conditions = append(conditions, fmt.Sprintf("offsetof(gpumem_cupti_call, %s) == offsetof(CUpti_CallbackData, %s)", ours, theirs))
 		}
+		conditions = append(conditions, "GPUMEM_RESOURCE_DOMAIN == (int)CUPTI_CB_DOMAIN_RESOURCE", "GPUMEM_MODULE_LOADED == (int)CUPTI_CBID_RESOURCE_MODULE_LOADED")
+		for ours, theirs := range map[string]string{
+			"resource, context": "ResourceData, context", "resource, module": "ResourceData, resourceDescriptor",
+			"module, size": "ModuleResourceData, cubinSize", "module, cubin": "ModuleResourceData, pCubin",
+			"state, result": "StateData, notification.result", "state, message": "StateData, notification.message",
+		} {
+			conditions = append(conditions, fmt.Sprintf("offsetof(gpumem_cupti_%s) == offsetof(CUpti_%s)", ours, theirs))
+		}
 		for _, row := range trace.Rows() {
 			for _, name := range []string{row.Name, row.Name + "_ptsz", row.Name + "_ptds"} {
 				if !strings.Contains(structs, "} "+name+"_params;") {

@@ -2,6 +2,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -19,8 +20,8 @@ import (
 const (
 	maxIDs = 2048
 
-	modeOurs, modeOursFailing, modeCalibrating          = 1, 2, 3
-	switchCaptures, switchInjections, switchSerialisers = 0, 1, 2
+	modeOurs, modeOursFailing, modeCalibrating                         = 1, 2, 3
+	switchCaptures, switchInjections, switchSerialisers, switchDetails = 0, 1, 2, 3
 )
 
 // active is the process's tracer: CUPTI allows one subscriber.
@@ -38,6 +39,8 @@ type Tracer struct {
 	rows   [maxIDs]*row
 	broken atomic.Pointer[error]
 
+	catchingUp sync.Mutex // taken before mu
+
 	// No driver call is made, and the ledger's lock is never held, while taking mu.
 	mu sync.Mutex
 	contexts
@@ -54,11 +57,11 @@ type Tracer struct {
 func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *meter.Meter) (*Tracer, error) {
 	t := &Tracer{cupti: cupti, meter: m, driver: driver, ledger: l, pools: map[uintptr]pool{}}
 	t.initGraphs()
-	if err := t.matchRows(); err != nil {
+	if err := cmp.Or(learnCgo(), t.matchRows()); err != nil {
 		return nil, err
 	}
 	active.Store(t)
-	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callbackAddress(), 0)
+	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callbackAddress(cupti.Symbol("cuptiGetDeviceId")), 0)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +72,10 @@ func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *meter.Met
 		_, _ = cupti.Call("cuptiUnsubscribe", subscriber) // nothing more can be done with this CUPTI
 		return nil, err
 	}
-	t.Untraced(func() { driver.EachFindable(func(ctx cuda.Context, _ int) { t.context(ctx) }) })
+	startDetails(cupti.Symbol("cuptiEnableCallback"), subscriber)
+	t.Untraced(func() {
+		driver.EachFindable(func(ctx cuda.Context, _ int) { t.contextOf(&call{Call: ledger.Call{Context: ctx}}) })
+	})
 	return t, nil
 }
 
@@ -137,7 +143,7 @@ func (t *Tracer) enable(subscriber uintptr) error {
 		if r == nil {
 			continue
 		}
-		watch(id, r.flags())
+		watch(id, r)
 		// A CUPTI that is newer than the driver refuses the functions that the driver lacks, which nobody can call.
 		if err := on(cuda.DomainDriver, id); err != nil && t.driver.Symbol(r.name) != 0 {
 			return fmt.Errorf("for %s, %w", r.name, err)
@@ -178,22 +184,21 @@ func (t *Tracer) inMode(mode int, f func()) {
 // Untraced runs f, whose driver calls are gpumem's and not the program's.
 func (t *Tracer) Untraced(f func()) { t.inMode(modeOurs, f) }
 
-// notified handles the callbacks that are not driver calls. asked is whether the program is loading a module.
-func (t *Tracer) notified(domain, id int, data uintptr, ours, asked bool) {
-	if domain == cuda.DomainState {
-		state := cuda.Foreign[cuda.StateData](data)
-		t.fail(fmt.Errorf("CUPTI gave up: %s (error %d)", cuda.GoString(state.Message), state.Result))
-		return
-	}
-	resource := cuda.Foreign[cuda.ResourceData](data)
-	switch id {
-	case cuda.ContextCreated:
-		t.contextCreated(resource.Context, ours)
-	case cuda.ContextEnding:
-		t.contextEnding(resource.Context)
-	case cuda.ModuleLoaded:
-		if !ours && resource.Module != nil {
-			t.moduleLoaded(resource.Context, resource.Module, asked)
-		}
+// notice is a callback that is no driver call.
+type notice struct {
+	domain, id, size int
+	ours, asked      bool // gpumem caused it; the program is loading a module
+}
+
+func (t *Tracer) notified(c *call, n notice) {
+	switch {
+	case n.domain == cuda.DomainState:
+		t.fail(fmt.Errorf("CUPTI gave up: %s (error %d)", cuda.GoString(c.symbol), c.result))
+	case n.id == cuda.ContextCreated:
+		t.contextCreated(c, n.ours)
+	case n.id == cuda.ContextEnding:
+		t.contextEnding(c)
+	case n.id == cuda.ModuleLoaded:
+		t.moduleLoaded(c, n)
 	}
 }

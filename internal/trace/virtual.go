@@ -6,7 +6,6 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // block is memory from cuMemCreate. It lives until it has neither a handle nor a mapping.
@@ -38,7 +37,7 @@ func (t *Tracer) changeVirtual(c *call) {
 	if len(touched) == 0 {
 		return
 	}
-	c.Site = stack.Here(c.row.api, stack.Native{})
+	c.Site = c.site()
 	for _, id := range touched {
 		if c.result != 0 {
 			t.ledger.FreeFailed(&c.Call, ledger.Virtual, id, c.result)
