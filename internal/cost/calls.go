@@ -19,6 +19,10 @@ func launch(function, kernel, stream uintptr) int {
 	return int(C.cost_launch(C.uintptr_t(function), C.uintptr_t(kernel), C.uintptr_t(stream)))
 }
 
+func copyWithin(function, buffer, stream uintptr) int {
+	return int(C.cost_copy(C.uintptr_t(function), C.uintptr_t(buffer), C.uintptr_t(stream)))
+}
+
 func readFree(function uintptr) int { return int(C.cost_read_free(C.uintptr_t(function))) }
 
 // emptyCallback returns a CUPTI callback that does nothing, or that only enters Go at each call's return.

@@ -13,6 +13,8 @@ static inline int cost_launch(word function, word kernel, word stream) {
 	return ((int (*)(word, word, word, word, word, word, word, word, word, word, word))function)(kernel, 1, 1, 1, 1, 1, 1, 0, stream, 0, 0);
 }
 
+static inline int cost_copy(word function, word buffer, word stream) { return ((int (*)(word, word, word, word))function)(buffer, buffer + 8, 8, stream); }
+
 static inline int cost_read_free(word function) {
 	word available, total;
 	return ((int (*)(word *, word *))function)(&available, &total);

@@ -35,14 +35,15 @@ func BenchmarkCalls(b *testing.B) {
 	const off = "GPUMEM_CUPTI=off"
 	untraced := startWorker(b, "untraced", off)
 	watched := map[string]func(string) float64{
-		"floor":  startWorker(b, "floor", off, "COST_CUPTI="+g.CUPTIPath),
-		"go":     startWorker(b, "go", off, "COST_CUPTI="+g.CUPTIPath),
-		"gpumem": startWorker(b, "gpumem"),
+		"floor": startWorker(b, "floor", off, "COST_CUPTI="+g.CUPTIPath),
+		"go":    startWorker(b, "go", off, "COST_CUPTI="+g.CUPTIPath),
+		"run":   startWorker(b, "run"),
+		"check": startWorker(b, "check"),
 	}
-	if _, err := exec.LookPath("compute-sanitizer"); err == nil && !g.Simulated {
+	if _, err := exec.LookPath("compute-sanitizer"); err == nil && !g.Simulated && os.Getenv("COST_SANITIZER") != "" {
 		watched["sanitizer"] = startWorker(b, "sanitizer", off)
 	}
-	for _, name := range []string{"alloc", "async", "launch", "alloc16"} {
+	for _, name := range []string{"alloc", "async", "launch", "copy", "alloc16"} {
 		b.Run(name, func(b *testing.B) {
 			figures := map[string][]float64{}
 			for b.Loop() {
@@ -61,7 +62,11 @@ func BenchmarkCalls(b *testing.B) {
 func report(b *testing.B, figures map[string][]float64) {
 	b.ReportMetric(0, "ns/op")
 	for unit, values := range figures {
-		b.ReportMetric(median(values), unit)
+		if b.ReportMetric(median(values), unit); unit == "run-x" || unit == "check-x" {
+			slices.Sort(values)
+			b.ReportMetric(values[len(values)/4], unit+"-q1")
+			b.ReportMetric(values[3*len(values)/4], unit+"-q3")
+		}
 	}
 }
 

@@ -75,7 +75,7 @@ func serve(b *testing.B, mode string) {
 	if mode == "floor" || mode == "go" {
 		subscribe(b, g, emptyCallback(mode == "go"))
 	}
-	if path := os.Getenv("COST_PROFILE"); path != "" && mode == "gpumem" {
+	if path := os.Getenv("COST_PROFILE"); path != "" && mode == "run" {
 		defer startProfile(b, path)()
 	}
 	works := newWorks(b, g)
@@ -84,14 +84,29 @@ func serve(b *testing.B, mode string) {
 			return
 		}
 		var ns float64
-		if timed := func() { ns = works[name].time(g) }; mode == "gpumem" {
+		timed := func() { ns = works[name].time(g) }
+		switch mode {
+		case "run":
 			gpumemtest.Run(b, timed)
-		} else {
+		case "check":
+			test := &cleanups{B: b}
+			gpumemtest.Check(test)
+			timed()
+			test.last()
+		default:
 			timed()
 		}
 		fmt.Println(answer, ns)
 	}
 }
+
+// cleanups lets a Check end before its benchmark does.
+type cleanups struct {
+	*testing.B
+	last func()
+}
+
+func (c *cleanups) Cleanup(f func()) { c.last = f }
 
 func startProfile(b *testing.B, path string) (stop func()) {
 	file, err := os.Create(path)
@@ -114,7 +129,7 @@ func subscribe(b *testing.B, g *cudatest.GPU, callback uintptr) {
 	}
 	cupti := cuda.CUPTI{Library: library}
 	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callback, 0)
-	timed := []string{"cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocAsync", "cuMemFreeAsync", "cuLaunchKernel"}
+	timed := []string{"cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocAsync", "cuMemFreeAsync", "cuLaunchKernel", "cuMemcpyDtoDAsync_v2"}
 	for id := uintptr(1); id < 2048 && err == nil; id++ {
 		if name, _ := cupti.Call("cuptiGetCallbackName", cuda.DomainDriver, id, cuda.Out); slices.Contains(timed, cuda.GoString(name)) {
 			_, err = cupti.Call("cuptiEnableCallback", 1, subscriber, cuda.DomainDriver, id)
@@ -143,7 +158,13 @@ func newWorks(b *testing.B, g *cudatest.GPU) map[string]work {
 		}
 	}
 	start := g.Driver.Symbol("cuLaunchKernel")
+	buffer, move := g.Buffer(16), g.Driver.Symbol("cuMemcpyDtoDAsync_v2")
 	return map[string]work{
+		"copy": {1, 500, func() {
+			if copyWithin(move, buffer, stream) != 0 {
+				b.Error("the copy failed")
+			}
+		}},
 		"alloc":   {1, 2000, pair("cuMemAlloc_v2", "cuMemFree_v2")},
 		"alloc16": {16, 500, pair("cuMemAlloc_v2", "cuMemFree_v2")},
 		"async":   {1, 4000, pair("cuMemAllocAsync", "cuMemFreeAsync")},

@@ -1,0 +1,29 @@
+// Package libtorch checks code that uses libtorch through a thin C shim, as gotch does. See docs/libraries.md.
+package libtorch
+
+// #cgo LDFLAGS: -L${SRCDIR} -Wl,-rpath,${SRCDIR} -lshim
+// #include <stdint.h>
+// void *shim_filled(int64_t side), *shim_product(void *a, void *b);
+// void shim_scale(void *a, double factor), shim_drop(void *a);
+// double shim_mean(void *a);
+import "C"
+
+import "unsafe"
+
+// Tensor is a square matrix on the GPU.
+type Tensor struct{ handle unsafe.Pointer }
+
+// Filled returns a matrix of halves.
+func Filled(side int) Tensor { return Tensor{C.shim_filled(C.int64_t(side))} }
+
+// Times returns a matrix product.
+func (a Tensor) Times(b Tensor) Tensor { return Tensor{C.shim_product(a.handle, b.handle)} }
+
+// Scale multiplies in place.
+func (a Tensor) Scale(factor float64) { C.shim_scale(a.handle, C.double(factor)) }
+
+// Mean waits for the mean of the elements.
+func (a Tensor) Mean() float64 { return float64(C.shim_mean(a.handle)) }
+
+// Drop frees the tensor.
+func (a Tensor) Drop() { C.shim_drop(a.handle) }
