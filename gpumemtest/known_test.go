@@ -42,6 +42,12 @@ func TestKnownLibrary(t *testing.T) {
 			_, err := gpumemtest.Measure(func() { f.call("framework_pin") })
 			couldNotMeasure(t, err, "pool of pinned memory")
 		}},
+		"with a count of its bytes": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f, bytes := loadFramework(t, file, g.Driver, g.Context), int64(0)
+			step, counter := func() { f.clean(); bytes += 32 * MiB }, gpumemtest.Counter("bytes", func() int64 { return bytes })
+			passes(t, measure(t, step, counter)) // its workspace
+			fails(t, measure(t, step, counter), "grew by")
+		}},
 		"with its pool on": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f, counter := loadFramework(t, file, g.Driver, g.Context), gpumemtest.Counter("bytes", func() int64 { return 0 })
 			for range 2 { // cold and warm

@@ -98,3 +98,10 @@ func abandon(g *cudatest.GPU, bytes uintptr) {
 	}
 	runtime.SetFinalizer(&tensor{address: g.Alloc(bytes)}, func(t *tensor) { g.Free(t.address) })
 }
+
+func omits(t testing.TB, r gpumemtest.Report, text string) {
+	t.Helper()
+	if all := strings.Join(r.Notes, "\n"); strings.Contains(all, text) {
+		t.Errorf("%q is among the notes:\n%s", text, all)
+	}
+}

@@ -86,6 +86,13 @@ func MaxPeak(limit Bytes) Option {
 	return option{"MaxPeak", inBlocks, atLeast(0, limit), most(outcome.Peak, int64(limit))}
 }
 
+// MaxFootprint is the most that the process's real device memory, as nvidia-smi shows it, may rise during
+// the measured runs: with pools' reserves, rounding and what the driver and libraries keep out of sight.
+// It slows each driver call, and cannot be measured while another test uses the GPU.
+func MaxFootprint(limit Bytes) Option {
+	return option{"MaxFootprint", inBlocks, atLeast(0, limit), most(outcome.RealPeak, int64(limit))}
+}
+
 // MaxAllocs is the most device allocations that any one run may make.
 func MaxAllocs(limit int) Option {
 	return option{"MaxAllocs", inBlocks, atLeast(0, limit), most(outcome.Allocs, int64(limit))}

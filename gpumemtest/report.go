@@ -28,6 +28,8 @@ type Report struct {
 	Leaks     []Leak
 	Finalized Bytes // freed only by finalizers or cleanups
 
+	Footprint *Footprint // nil unless MaxFootprint measured it
+
 	Copies  Copies
 	Streams []StreamRow
 	Kernels []KernelRow
@@ -48,6 +50,9 @@ func (r Report) Err() error {
 	}
 	return errors.New(r.Failure)
 }
+
+// Footprint is how far the process's real device memory rose during the measured runs, and what of that it kept after reclaim.
+type Footprint struct{ Peak, Kept Bytes }
 
 // Holding is the live memory or handles of one kind from one call site.
 type Holding struct {
@@ -121,6 +126,9 @@ func newReport(v *verdict.Verdict) Report {
 		Pinned: Bytes(o.Pinned), Leaked: Bytes(v.Leaked), Finalized: Bytes(ledger.Sum(v.Finalized)),
 		Method: Ledger, Resolution: 1, Simulated: o.Simulated,
 		Notes: append(render.Inexact(o), render.Notes(v)...), Unmeasured: render.Doubts(v), Failure: render.Failure(v),
+	}
+	if f := o.Footprint; f != nil {
+		r.Footprint = &Footprint{Bytes(f.Peak), Bytes(f.Kept)}
 	}
 	if o.Gauge != nil {
 		r.Method, r.Resolution = Gauge, Bytes(o.Gauge.Step)

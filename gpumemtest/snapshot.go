@@ -2,6 +2,7 @@ package gpumemtest
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -17,6 +18,7 @@ type Snapshot struct {
 	Method    Method
 	Simulated bool
 	Observed  bool          // the process has used a CUDA context
+	Missed    int           // how often the trace is known to have missed something so far
 	Devices   []DeviceState // by ordinal
 }
 
@@ -42,7 +44,7 @@ func TakeSnapshot(t testing.TB) Snapshot {
 		stop.Test(t, err)
 		return Snapshot{}
 	}
-	s := Snapshot{Simulated: taken.Simulated, Observed: taken.Doubt == nil, Method: Ledger}
+	s := Snapshot{Simulated: taken.Simulated, Observed: taken.Doubt == nil, Method: Ledger, Missed: taken.Missed}
 	if taken.Gauged != nil {
 		s.Method = Gauge
 	}
@@ -65,7 +67,11 @@ func Diff(before, after Snapshot) string {
 	if why := incomparable(before, after); why != nil {
 		return render.Error(render.Unavailable(why), false)
 	}
-	return render.Diff(before.rows(), after.rows(), before.counters(), after.counters(), after.Simulated)
+	diff := render.Diff(before.rows(), after.rows(), before.counters(), after.counters(), after.Simulated)
+	if before.Missed != after.Missed {
+		return strings.TrimSpace(diff + "\n" + render.Error(render.Unavailable(doubt.Of(doubt.SnapshotsBlind)), false))
+	}
+	return diff
 }
 
 func incomparable(a, b Snapshot) *doubt.Doubt {

@@ -43,7 +43,7 @@ func declared(file *ast.File) (lines []string) {
 			}
 		case *ast.ValueSpec:
 			for i, name := range n.Names {
-				if name.Obj.Kind == ast.Con { //nolint:staticcheck // a declaration's own kind needs no type checker
+				if name.Obj.Kind == ast.Con {
 					add(name, "const %s = %s", name, types.ExprString(n.Values[i]))
 				} else {
 					add(name, "var %s", name)

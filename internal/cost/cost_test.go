@@ -47,11 +47,10 @@ func BenchmarkCalls(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			figures := map[string][]float64{}
 			for b.Loop() {
-				warm := func(worker func(string) float64) float64 { worker(name); return worker(name) }
-				base := warm(untraced)
+				base := untraced(name)
 				figures["untraced-ns"] = append(figures["untraced-ns"], base)
 				for mode, worker := range watched {
-					figures[mode+"-x"] = append(figures[mode+"-x"], warm(worker)/base)
+					figures[mode+"-x"] = append(figures[mode+"-x"], worker(name)/base)
 				}
 			}
 			report(b, figures)

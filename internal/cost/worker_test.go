@@ -84,7 +84,7 @@ func serve(b *testing.B, mode string) {
 			return
 		}
 		var ns float64
-		timed := func() { ns = works[name].time(g) }
+		timed := func() { works[name].time(g); ns = works[name].time(g) } // the first warms up
 		switch mode {
 		case "run":
 			gpumemtest.Run(b, timed)

@@ -8,6 +8,7 @@ const (
 	InvalidValue     = 1   // CUDA_ERROR_INVALID_VALUE
 	OutOfMemory      = 2   // CUDA_ERROR_OUT_OF_MEMORY
 	InvalidContext   = 201 // CUDA_ERROR_INVALID_CONTEXT
+	NotFound         = 500 // CUDA_ERROR_NOT_FOUND
 	ContextDestroyed = 709 // CUDA_ERROR_CONTEXT_IS_DESTROYED
 	NotSupported     = 801 // CUDA_ERROR_NOT_SUPPORTED
 	CaptureInvalid   = 901 // CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
@@ -35,6 +36,14 @@ const (
 	GraphUsed         = 0   // CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT
 	GraphReserved     = 2   // CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT
 	GraphAutoFree     = 1   // CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH
+	GraphDeviceLaunch = 4   // CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH
+	EventExternal     = 1   // CU_EVENT_RECORD_EXTERNAL
+	WaitExternal      = 1   // CU_EVENT_WAIT_EXTERNAL
+	LaunchEvent       = 7   // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT
+	LaunchBegunEvent  = 12  // CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT
+	HandleDescriptor  = 1   // CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+	LocationHost      = 2   // CU_MEM_LOCATION_TYPE_HOST
+	PointerDevice     = 9   // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 	KernelShared      = 1   // CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
 	KernelLocal       = 3   // CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
 	PointerMemoryType = 2   // CU_POINTER_ATTRIBUTE_MEMORY_TYPE
@@ -107,7 +116,7 @@ type Array3D struct {
 // Placement mirrors CUmemAllocationProp and CUmemPoolProps, which start alike.
 type Placement struct {
 	Type     uint32
-	_        uint32
+	Handles  uint32
 	Location uint32 `c:"location.type"`
 	Device   int32  `c:"location.id"`
 }
@@ -175,7 +184,22 @@ type LaunchConfig struct {
 	Grid, Block [3]uint32
 	Shared      uint32  `c:"sharedMemBytes"`
 	Stream      uintptr `c:"hStream"`
-	_           [2]uint64
+	Attributes  uintptr `c:"attrs"`
+	Count       uint32  `c:"numAttrs"`
+}
+
+// LaunchAttribute mirrors CUlaunchAttribute exactly.
+type LaunchAttribute struct {
+	ID    uint32  `c:"id"`
+	Event uintptr `c:"value.programmaticEvent.event"`
+	Flags int32   `c:"value.programmaticEvent.flags"`
+	_     [6]uint64
+}
+
+// Location mirrors CUmemLocation.
+type Location struct {
+	Type   uint32 `c:"type"`
+	Device int32  `c:"id"`
 }
 
 // DeviceLaunch mirrors CUDA_LAUNCH_PARAMS exactly.

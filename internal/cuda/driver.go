@@ -190,3 +190,13 @@ func (d *Driver) Fault(device int, err error) error {
 	}
 	return fmt.Errorf("device %d (%s) reported an error: %w", device, d.Name(device), err)
 }
+
+// UUID returns a device's, as NVML spells it after its prefix.
+func (d *Driver) UUID(device int) string {
+	reply, err := d.GetAll(0, "cuDeviceGetUuid_v2", Out, uintptr(device))
+	if err != nil {
+		reply, _ = d.GetAll(0, "cuDeviceGetUuid", Out, uintptr(device))
+	}
+	id := *At[[16]byte](&reply)
+	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}

@@ -35,6 +35,14 @@ func If(cause Cause, err error) *Doubt {
 // Is reports whether there is a doubt and it has this cause.
 func (d *Doubt) Is(cause Cause) bool { return d != nil && d.Cause == cause }
 
+// Raised is what a Counter's function panics with when it cannot tell.
+type Raised struct {
+	*Doubt
+	Text string // for a caller outside a check
+}
+
+func (r Raised) Error() string { return r.Text }
+
 // Cause is why something cannot be measured.
 type Cause uint8
 
@@ -62,6 +70,11 @@ const (
 	GraphEdited
 	GraphConditional
 	GraphUnseen
+	GraphDeviceLaunch
+	Unexplained
+	NoOwnFigure
+	FootprintShared
+	NoDescendants
 	CopyUnplaced
 
 	Strays
@@ -126,6 +139,7 @@ const (
 
 	SnapshotEmpty
 	SnapshotsDiffer
+	SnapshotsBlind
 
 	Causes
 )

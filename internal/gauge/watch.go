@@ -31,7 +31,7 @@ type growth struct {
 }
 
 // Watch implements source.Source.
-func (g *Gauge) Watch(s *ledger.Scope, _ bool) source.Watch {
+func (g *Gauge) Watch(s *ledger.Scope, _ source.Needs) source.Watch {
 	// Older garbage must go first: freed in mid-block, it would hide a leak.
 	if readings, _ := g.read(); len(readings) > 0 {
 		reclaim.Collect(reclaim.Goal{Left: func() (bool, uint64) { return true, 0 }, Enough: reclaim.ForOlderGarbage})
@@ -79,6 +79,8 @@ func (w *watch) Left() (bool, uint64) {
 	left, progress := w.ledger.Left(w.scope)
 	return left || g.net > 0 || g.doubt != nil, progress
 }
+
+func (*watch) NextRun() {}
 
 func (w *watch) Growth() int64 { return w.growth().net }
 

@@ -133,7 +133,7 @@ func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 		if !judged && e.list.scope != s {
 			return // its own scope, which is still open, will judge it
 		}
-		if e.unlist(); passOn && !(judged && final) {
+		if e.unlist(); passOn && (!judged || !final) {
 			outer.hold(e)
 		}
 	})

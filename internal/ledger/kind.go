@@ -11,6 +11,7 @@ const (
 	Pooled
 	Graphed
 	Virtual
+	Imported
 	Block
 
 	Pinned
@@ -28,6 +29,11 @@ const (
 	Context
 	Pool
 	AddressRange
+	Texture
+	Surface
+	Import
+	Descriptor
+	External
 
 	kinds
 )
@@ -66,6 +72,12 @@ var kindTable = [kinds]struct {
 	GraphExec:    {"graph executable", GraphExec, outlives},
 	Context:      {"context", Context, settles},
 	Pool:         {"pool", Pool, outlives},
+	Imported:     {"imported", Plain, staysALeak},
+	Texture:      {"texture object", Texture, settles},
+	Surface:      {"surface object", Surface, settles},
+	Import:       {"imported handle", Virtual, outlives},
+	Descriptor:   {"exported descriptor", Descriptor, outlives},
+	External:     {"external object", External, settles},
 	AddressRange: {"address range", AddressRange, outlives},
 }
 

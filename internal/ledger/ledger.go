@@ -32,7 +32,7 @@ type Ledger struct {
 	// displaced holds entries whose id came back before their free returned.
 	displaced  map[key][]*entry
 	missed     []*FailedFree // the latest that matched no entry
-	direct     []int64       // live bytes outside the driver's pools: the host's, then each device's
+	held       []Held        // the host's, then each device's
 	frees      uint64
 	clock      uint64 // counts events and openings
 	collecting int
@@ -107,7 +107,7 @@ func (l *Ledger) enter(c *Call, kind Kind, id uintptr, size int64) *entry {
 		id: id, context: c.Context, stream: c.Stream, size: size, born: c.Tick, seq: l.clock, site: c.Site,
 		origin: o.scope, isStray: o.stray, device: int16(c.Device), warm: -1, kind: kind, use: l.useOf(c.Site, kind),
 	}
-	l.tally(e, size)
+	l.tally(e, 1)
 	for s := range o.scope.outward {
 		s.uses(c.Context)
 		s.usage.UsedPool = s.usage.UsedPool || kind.inPool()
@@ -130,8 +130,15 @@ func (l *Ledger) enter(c *Call, kind Kind, id uintptr, size int64) *entry {
 	return e
 }
 
-// Free settles the entry that had this id when the call began, if there is one.
-func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) {
+// Freed is an entry that has been settled, or zero.
+type Freed struct {
+	Kind Kind
+	Size int64
+	Tick uint64 // of its creation
+}
+
+// Free settles the entry that had this id when the call began, if there is one, and returns it.
+func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) (freed Freed) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	k := key{kindTable[kind].space, id}
@@ -140,8 +147,9 @@ func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) {
 	}
 	if e := l.live[k.space][id]; e != nil && e.born <= tick {
 		delete(l.live[k.space], id)
+		freed = Freed{e.kind, e.size, e.born}
 		l.settle(e, root)
-		return
+		return freed
 	}
 	olds := l.displaced[k]
 	for i, e := range slices.Backward(olds) {
@@ -151,9 +159,11 @@ func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) {
 		if l.displaced[k] = slices.Delete(olds, i, i+1); len(olds) == 1 {
 			delete(l.displaced, k)
 		}
+		freed = Freed{e.kind, e.size, e.born}
 		l.settle(e, root)
-		return
+		return freed
 	}
+	return freed
 }
 
 func (l *Ledger) streamEnded(handle uintptr) {
@@ -215,7 +225,7 @@ func (l *Ledger) depart(e *entry) {
 		return
 	}
 	e.gone = true
-	l.tally(e, -e.size)
+	l.tally(e, -1)
 	if !e.kind.OnDevice() {
 		return
 	}
@@ -242,33 +252,6 @@ func (l *Ledger) settle(e *entry, root stack.Root) {
 		delete(l.placed, e)
 	}
 	l.spares.put(e)
-}
-
-// Host stands for pinned host memory where a device is asked for.
-const Host = -1
-
-func (l *Ledger) tally(e *entry, bytes int64) {
-	if e.kind.inPool() || e.kind.isBlock() {
-		return
-	}
-	at := 0
-	if e.kind.OnDevice() {
-		at = int(e.device) - Host
-	}
-	for len(l.direct) <= at {
-		l.direct = append(l.direct, 0)
-	}
-	l.direct[at] += bytes
-}
-
-// Direct returns the live bytes on a device, or on the Host, that are not in the driver's pools.
-func (l *Ledger) Direct(device int) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if at := device - Host; at < len(l.direct) {
-		return l.direct[at]
-	}
-	return 0
 }
 
 // Frees returns the number of entries that have been settled.

@@ -215,7 +215,7 @@ func (m *model) compareLive(t *rapid.T) {
 	if got, want := total(m.ledger.Live()), m.sum(func(r *record) bool { return !r.torn }); got != want {
 		t.Fatalf("the ledger holds %+v, the model %+v", got, want)
 	}
-	if got, want := m.ledger.Direct(0), m.sum(func(r *record) bool { return !r.torn && r.kind == Plain }); got != want.Bytes {
+	if got, want := m.ledger.Held(0).Direct, m.sum(func(r *record) bool { return !r.torn && r.kind == Plain }); got != want.Bytes {
 		t.Fatalf("the ledger holds %d outside pools, the model %+v", got, want)
 	}
 }

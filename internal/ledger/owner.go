@@ -78,6 +78,9 @@ func (l *Ledger) owner(c *Call) ownership {
 	if len(l.byLabel) == 0 {
 		return ownership{scope: l.root}
 	}
+	if s := l.tip; s != nil && s != l.root && len(s.inner)+len(l.byStream) == 0 && l.isPlainlyOwn(c, s) {
+		return ownership{scope: s}
+	}
 	home, sure := l.homeOf(&c.Who)
 	if c.Stream != 0 && len(l.byStream[c.Stream]) > 0 {
 		if o, claimed := l.byName(c.Stream, home, sure); claimed {
@@ -88,6 +91,11 @@ func (l *Ledger) owner(c *Call) ownership {
 		return ownership{scope: home}
 	}
 	return l.strayOwner(c, home, stream)
+}
+
+// isPlainlyOwn is a short way through the rules, for the innermost scope while the only others are around it.
+func (l *Ledger) isPlainlyOwn(c *Call, s *Scope) bool {
+	return c.Goroutine == s.goroutine || c.Label == s.label && l.paused == 0 && (c.Inline || s.parallelDepth() == 0)
 }
 
 // byName gives the work on a stream to the scope that names it.
@@ -165,4 +173,12 @@ func (l *Ledger) Owns(s *Scope, c *Call) (surely, doubted bool) {
 	o := l.owner(c)
 	surely = o.scope.Within(s)
 	return surely, !surely && o.group != nil && o.group.mayBe(s)
+}
+
+// IsShared reports whether a call that is charged to s may be another test's.
+func (l *Ledger) IsShared(s *Scope, c *Call) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o := l.owner(c)
+	return o.group != nil && o.group.mayBeAnothers(s)
 }

@@ -27,19 +27,25 @@ func (l *Ledger) watchForPause(s *Scope) {
 func (l *Ledger) notePauses() {
 	l.pausable = slices.DeleteFunc(l.pausable, func(s *Scope) bool {
 		now, ever := s.config.Test.Paused()
-		if now && !s.paused {
+		if now && !s.detached {
 			l.detach(s)
 			l.setPaused(s, true)
-		} else if !now && s.paused {
+		} else if !now && s.detached {
 			l.attach(s)
 			l.setPaused(s, false)
 		}
+		s.detached = now
 		return !ever
 	})
 }
 
 func (l *Ledger) setPaused(s *Scope, on bool) {
 	l.accrue(s)
+	if on && !s.paused {
+		l.paused++
+	} else if !on && s.paused {
+		l.paused--
+	}
 	if s.paused, s.resumed = on, l.clock; on {
 		s.pausedAt = l.clock
 	}

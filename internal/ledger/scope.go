@@ -48,7 +48,7 @@ type scopes struct {
 	pausable        []*Scope
 	watchingOverlap []*Scope
 	opened          uint64
-	warming         int
+	warming, paused int
 }
 
 const (
@@ -143,7 +143,10 @@ func (l *Ledger) unregister(s *Scope) {
 	if s == l.root {
 		return
 	}
-	if !s.paused {
+	if s.paused {
+		l.paused--
+	}
+	if !s.detached {
 		l.detach(s)
 	}
 	if around := s.parent.nearest(); around.state != nil {

@@ -16,6 +16,7 @@ type state struct {
 
 	start, pausedAt, resumed    uint64 // by the ledger's clock
 	paused, warming, collecting bool
+	detached                    bool // it is the outermost of a paused test
 
 	entries   list
 	credits   map[string]int64 // by Site.Line

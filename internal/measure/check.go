@@ -2,6 +2,7 @@
 package measure
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/reclaim"
@@ -52,6 +54,7 @@ type Check struct {
 	restore func()
 	outcome outcome.Outcome
 
+	counterDoubt          *doubt.Doubt
 	subtests              int // that were parallel when it opened
 	labelLost, hookFailed bool
 
@@ -87,7 +90,11 @@ func Open(plan Plan) (*Check, error) {
 	}
 	d.Source.CatchUp()
 	c.scope = d.Ledger.Open(stack.Me(), config)
-	c.watch = d.Source.Watch(c.scope, plan.needsLaunches() || picky || !plan.ToTheEnd && !plan.OnlyCounts)
+	c.watch = d.Source.Watch(c.scope, source.Needs{
+		Details:   plan.needsLaunches() || plan.Asks(outcome.RealPeak) || picky || !plan.ToTheEnd && !plan.OnlyCounts,
+		Footprint: plan.Asks(outcome.RealPeak),
+		Real:      !plan.OnlyCounts,
+	})
 	if !plan.WholeSuite {
 		c.restore = stack.SetLabel(c.scope.Label())
 	}
@@ -102,7 +109,7 @@ func (c *Check) Run(f func()) {
 		if run == 0 {
 			c.Begin()
 		} else if run > 0 {
-			c.device.Source.CatchUp()
+			c.watch.NextRun()
 			c.device.Ledger.NextRun(c.scope)
 		}
 		f()
@@ -126,6 +133,7 @@ func (c *Check) Begin() {
 	if orderer, can := c.device.Source.(source.Orderer); can && (c.plan.Asks(outcome.HeapLeaks) || c.plan.Asks(outcome.Traffic)) {
 		c.kernels = c.watchKernels(orderer)
 	}
+	c.watch.NextRun()
 	l.NextRun(c.scope)
 }
 
@@ -141,7 +149,12 @@ func (c *Check) fault(err error) {
 }
 
 func (c *Check) read(counter Counter) (value int64) {
-	c.fault(reclaim.Guard("counter "+counter.Name, func() { value = counter.Read() }))
+	err := reclaim.Guard("counter "+counter.Name, func() { value = counter.Read() })
+	if raised, ok := errors.AsType[doubt.Raised](err); ok {
+		c.counterDoubt = raised.Doubt
+	} else {
+		c.fault(err)
+	}
 	return value
 }
 

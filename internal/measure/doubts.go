@@ -18,6 +18,9 @@ func (c *Check) addDoubts() {
 	if c.plan.Test.ParallelSubtests() > c.subtests && !c.plan.ToTheEnd {
 		o.DegradeAll(outcome.AtLeast, doubt.Of(doubt.ParallelSubtests))
 	}
+	if o.DegradeAll(outcome.AtLeast, c.counterDoubt); c.counterDoubt != nil {
+		o.Counters = nil
+	}
 	if c.labelLost && o.LeftOut != (ledger.Tally{}) {
 		o.DegradeAll(outcome.AtLeast, doubt.Of(doubt.LabelLost))
 	}

@@ -52,7 +52,10 @@ func (c *Check) reclaimAfter() {
 	pending, err := ladder.Climb()
 	c.outcome.Pending = pending
 	c.fault(err)
-	c.awaitGoroutines(0)
+	if c.awaitGoroutines(0); c.plan.Asks(outcome.RealPeak) {
+		c.fault(c.watch.Wait())
+		ladder.Trim()
+	}
 }
 
 func (c *Check) left() (left bool, progress uint64) {
@@ -67,7 +70,7 @@ func (c *Check) left() (left bool, progress uint64) {
 
 // peek is the verdict on the ledger as it stands.
 func (c *Check) peek() *verdict.Verdict {
-	var o outcome.Outcome
+	o := outcome.Outcome{Counters: c.outcome.Counters}
 	o.SetUsage(c.device.Ledger.Peek(c.scope))
 	return verdict.Judge(c.plan.Limits, &o)
 }
@@ -81,11 +84,10 @@ func (c *Check) failing() bool {
 	if !c.peeked || progress != c.peekedAt {
 		v := c.peek()
 		c.peeked, c.peekedAt = true, progress
-		c.leaking = slices.ContainsFunc(v.Findings, func(f verdict.Finding) bool { return f.Kind == verdict.Leak }) ||
+		c.leaking = slices.ContainsFunc(v.Findings, func(f verdict.Finding) bool { return f.Kind == verdict.Leak || f.Kind == verdict.CounterGrew }) ||
 			slices.ContainsFunc(v.Doubts, func(d verdict.Doubt) bool { return d.Is(doubt.StrayLeak) })
 	}
-	return c.leaking || c.watch.Growth() > c.plan.Max[outcome.Leaks] ||
-		slices.ContainsFunc(c.outcome.Counters, func(c outcome.Counter) bool { return c.After > c.Before })
+	return c.leaking || c.watch.Growth() > c.plan.Max[outcome.Leaks]
 }
 
 // manyGoroutines is the number past which a census is worth rationing.

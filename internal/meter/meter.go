@@ -3,7 +3,6 @@ package meter
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -24,6 +23,8 @@ type Process struct {
 type Monitor interface {
 	Processes(uuid string) ([]Process, error)
 	Memory(uuid string) (used, total int64, err error)
+	// Own returns this process's figure, or 0. It is quicker than Processes.
+	Own(uuid string) int64
 }
 
 // Meter reads counters. Its methods must run with the thread in relaxed capture mode.
@@ -33,11 +34,16 @@ type Meter struct {
 
 	mu     sync.Mutex // keeps readings away from the trial allocation
 	proven map[int]bool
+	uuids  []string // read at the start, since a callback may not ask the driver
 }
 
 // New returns a meter.
 func New(driver *cuda.Driver, monitor Monitor) *Meter {
-	return &Meter{driver: driver, monitor: monitor, proven: map[int]bool{}}
+	m := &Meter{driver: driver, monitor: monitor, proven: map[int]bool{}}
+	for device := range driver.Devices {
+		m.uuids = append(m.uuids, driver.UUID(device))
+	}
+	return m
 }
 
 // Pools is the memory of a device's pools and graphs.
@@ -47,10 +53,10 @@ type Pools struct{ Used, Reserved, GraphUsed, GraphReserved int64 }
 func (p Pools) Idle() int64 { return p.Reserved - p.Used + p.GraphReserved - p.GraphUsed }
 
 // poolsOf adds the device's own pools to those that the program made.
-func (m *Meter) poolsOf(ctx cuda.Context, device int, custom []uintptr) []uintptr {
+func poolsOf(get getter, device int, custom []uintptr) []uintptr {
 	pools := slices.Clone(custom)
 	for _, ask := range []string{"cuDeviceGetDefaultMemPool", "cuDeviceGetMemPool"} {
-		if pool, err := m.driver.Get(ctx, ask, cuda.Out, uintptr(device)); err == nil && !slices.Contains(pools, pool) {
+		if pool := get(ask, cuda.Out, uintptr(device)); pool != 0 && !slices.Contains(pools, pool) {
 			pools = append(pools, pool)
 		}
 	}
@@ -58,12 +64,31 @@ func (m *Meter) poolsOf(ctx cuda.Context, device int, custom []uintptr) []uintpt
 }
 
 // Pools reads a device's pools. A device that supports none has none.
-func (m *Meter) Pools(ctx cuda.Context, device int, custom []uintptr) (p Pools) {
-	read := func(name string, of, attribute uintptr) int64 {
-		value, _ := m.driver.Get(ctx, name, of, attribute, cuda.Out)
-		return int64(value)
+func (m *Meter) Pools(ctx cuda.Context, device int, custom []uintptr) Pools {
+	return readPools(m.directly(ctx), device, custom)
+}
+
+// PoolsFromCallback is Pools for a caller that may not call the driver itself.
+func (m *Meter) PoolsFromCallback(ctx cuda.Context, device int, custom []uintptr) Pools {
+	return readPools(func(name string, args ...uintptr) uintptr {
+		reply, _ := m.driver.OnHelper(ctx, name, args...)
+		return reply[0]
+	}, device, custom)
+}
+
+// getter returns what a driver function writes, or 0.
+type getter func(name string, args ...uintptr) uintptr
+
+func (m *Meter) directly(ctx cuda.Context) getter {
+	return func(name string, args ...uintptr) uintptr {
+		value, _ := m.driver.Get(ctx, name, args...)
+		return value
 	}
-	for _, pool := range m.poolsOf(ctx, device, custom) {
+}
+
+func readPools(get getter, device int, custom []uintptr) (p Pools) {
+	read := func(name string, of, attribute uintptr) int64 { return int64(get(name, of, attribute, cuda.Out)) }
+	for _, pool := range poolsOf(get, device, custom) {
 		p.Used += read("cuMemPoolGetAttribute", pool, cuda.PoolUsed)
 		p.Reserved += read("cuMemPoolGetAttribute", pool, cuda.PoolReserved)
 	}
@@ -74,7 +99,7 @@ func (m *Meter) Pools(ctx cuda.Context, device int, custom []uintptr) (p Pools) 
 
 // Trim gives the idle memory of a device's pools and graphs back. What cannot be trimmed stays.
 func (m *Meter) Trim(ctx cuda.Context, device int, custom []uintptr) {
-	for _, pool := range m.poolsOf(ctx, device, custom) {
+	for _, pool := range poolsOf(m.directly(ctx), device, custom) {
 		_ = m.driver.Call(ctx, "cuMemPoolTrimTo", pool, 0)
 	}
 	_ = m.driver.Call(ctx, "cuDeviceGraphMemTrim", uintptr(device))
@@ -89,7 +114,7 @@ func (m *Meter) Memory(ctx cuda.Context, device int) (used, total int64, err err
 	if m.monitor == nil {
 		return 0, 0, errors.New("the device has no context")
 	}
-	return m.monitor.Memory(m.uuid(device))
+	return m.monitor.Memory(m.uuids[device])
 }
 
 // StackBytes returns what a context's kernel stack takes at a limit for each thread.
@@ -99,21 +124,12 @@ func (m *Meter) StackBytes(device int, limit int64) int64 {
 	return limit * int64(processors) * int64(threads)
 }
 
-func (m *Meter) uuid(device int) string {
-	reply, err := m.driver.GetAll(0, "cuDeviceGetUuid_v2", cuda.Out, uintptr(device))
-	if err != nil {
-		reply, _ = m.driver.GetAll(0, "cuDeviceGetUuid", cuda.Out, uintptr(device))
-	}
-	id := *cuda.At[[16]byte](&reply)
-	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-}
-
 // share returns NVML's figure for this process, 0 if it has none, and whether we are the only user.
 func (m *Meter) share(device int) (bytes int64, alone bool, err error) {
 	if m.monitor == nil {
 		return 0, true, nil
 	}
-	users, err := m.monitor.Processes(m.uuid(device))
+	users, err := m.monitor.Processes(m.uuids[device])
 	if err != nil {
 		return 0, false, err
 	}
@@ -131,4 +147,20 @@ func (m *Meter) Share(ctx cuda.Context, device int) int64 {
 		bytes, _, _ = m.Memory(ctx, device)
 	}
 	return bytes
+}
+
+// Own returns NVML's figure for this process, or 0. Nothing but this process uses the simulator, so there it asks the driver.
+func (m *Meter) Own(ctx cuda.Context, device int) int64 {
+	if m.monitor != nil {
+		return m.monitor.Own(m.uuids[device])
+	}
+	reply, _ := m.driver.OnHelper(ctx, "cuMemGetInfo_v2", cuda.Out, cuda.Out)
+	return int64(reply[1] - reply[0])
+}
+
+// HasOwnFigure reports whether Own has been seen to follow an allocation.
+func (m *Meter) HasOwnFigure(ctx cuda.Context, device int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.monitor == nil || m.prove(ctx, device)
 }

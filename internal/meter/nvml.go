@@ -2,6 +2,7 @@ package meter
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
@@ -10,7 +11,7 @@ import (
 
 // NVML returns the monitor in a shared library, which is loaded at its first use.
 func NVML(path string) Monitor {
-	return nvml(sync.OnceValues(func() (*cuda.Library, error) {
+	return &nvml{load: sync.OnceValues(func() (*cuda.Library, error) {
 		library, err := cuda.Open(path)
 		if err != nil {
 			return nil, fmt.Errorf("NVML does not start: %w", err)
@@ -19,10 +20,13 @@ func NVML(path string) Monitor {
 			return nil, fmt.Errorf("NVML does not start (error %d)", result)
 		}
 		return library, nil
-	}))
+	})}
 }
 
-type nvml func() (*cuda.Library, error)
+type nvml struct {
+	load    func() (*cuda.Library, error)
+	devices sync.Map // handles by UUID
+}
 
 func call(library *cuda.Library, name string, args ...uintptr) (result int, out cuda.Reply) {
 	result, out, ok := library.Invoke(name, args...)
@@ -32,14 +36,18 @@ func call(library *cuda.Library, name string, args ...uintptr) (result int, out 
 	return result, out
 }
 
-func (n nvml) device(uuid string) (library *cuda.Library, device uintptr, err error) {
-	if library, err = n(); err != nil {
+func (n *nvml) device(uuid string) (library *cuda.Library, device uintptr, err error) {
+	if library, err = n.load(); err != nil {
 		return nil, 0, err
+	}
+	if known, ok := n.devices.Load(uuid); ok {
+		return library, known.(uintptr), nil
 	}
 	var pins cuda.Pins
 	defer pins.Release()
 	for _, prefix := range []string{"GPU-", "MIG-"} {
 		if result, out := call(library, "nvmlDeviceGetHandleByUUID", pins.String(prefix+uuid), cuda.Out); result == 0 {
+			n.devices.Store(uuid, out[0])
 			return library, out[0], nil
 		}
 	}
@@ -67,7 +75,7 @@ func list(library *cuda.Library, name string, device uintptr) (processes []cuda.
 	return nil, result
 }
 
-func (n nvml) Processes(uuid string) (users []Process, err error) {
+func (n *nvml) Processes(uuid string) (users []Process, err error) {
 	library, device, err := n.device(uuid)
 	if err != nil {
 		return nil, err
@@ -92,7 +100,7 @@ func (n nvml) Processes(uuid string) (users []Process, err error) {
 	return users, nil
 }
 
-func (n nvml) Memory(uuid string) (used, total int64, err error) {
+func (n *nvml) Memory(uuid string) (used, total int64, err error) {
 	library, device, err := n.device(uuid)
 	if err != nil {
 		return 0, 0, err
@@ -103,4 +111,19 @@ func (n nvml) Memory(uuid string) (used, total int64, err error) {
 	}
 	memory := cuda.At[cuda.NVMLMemory](&out)
 	return int64(memory.Used), int64(memory.Total), nil
+}
+
+func (n *nvml) Own(uuid string) int64 {
+	library, device, err := n.device(uuid)
+	if err != nil {
+		return 0
+	}
+	compute, _ := list(library, "nvmlDeviceGetComputeRunningProcesses", device)
+	pid := os.Getpid()
+	for _, p := range compute {
+		if int(p.PID) == pid && p.Bytes != cuda.NVMLUnknown {
+			return int64(p.Bytes)
+		}
+	}
+	return 0
 }

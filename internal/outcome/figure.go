@@ -21,6 +21,7 @@ const (
 	Finalized
 	HeapLeaks
 	Traffic
+	RealPeak // of the footprint
 	Figures
 )
 

@@ -22,15 +22,30 @@ type Outcome struct {
 	DeviceName func(device int) string
 	ErrorName  func(code int) string
 
-	Counters []Counter
-	Heaps    []Heap
-	Traffic  map[*ledger.Kernel]DRAM
+	Footprint *Footprint // nil unless it was asked for and measured
+	Real      *Real      // nil if it was not read
+	Counters  []Counter
+	Heaps     []Heap
+	Traffic   map[*ledger.Kernel]DRAM
 
 	// These are only ever notes.
 	NotWaited, Pending, Unreported *doubt.Doubt
 	Stacks                         []StackGrowth
+	Unconfirmed                    int // allocations of the ledger's that the driver did not have
 	IdleInPools                    int64
 	PrimarySize                    map[int]int64 // by device; absent if not known
+}
+
+// Footprint is how far the process's real device memory rose, and what it kept.
+type Footprint struct {
+	Peak, Kept     int64
+	Asked, InPools int64 // parts of Peak: live allocations, and what the driver's pools held beyond those
+}
+
+// Real is how the process's real device memory changed over the measured runs.
+type Real struct {
+	Grown, Explained int64   // after reclaim; the part that is any test's allocations or the driver's pools
+	AfterRuns        []int64 // the growth after each run but the last
 }
 
 // Fault is an error of the device's, or a panic in one of the user's functions.
@@ -108,6 +123,7 @@ type Holdings struct {
 	Live   []ledger.Holding
 	Gauged map[int]int64 // by device; nil unless the source is the gauge
 	Doubt  *doubt.Doubt
+	Missed int // how often the trace is known to have missed something
 }
 
 // Reclaimed is what each step of reclaim gave back to the driver.
@@ -115,4 +131,16 @@ type Reclaimed struct {
 	Bytes     [Steps]int64
 	Pending   *doubt.Doubt
 	Simulated bool
+}
+
+// Code returns the bytes that contexts, loaded code and kernel stacks took, as far as that is known.
+func (o *Outcome) Code() int64 {
+	bytes := o.LoadedCode.Bytes
+	for _, size := range o.PrimarySize {
+		bytes += max(size, 0)
+	}
+	for _, s := range o.Stacks {
+		bytes += s.Bytes
+	}
+	return bytes
 }

@@ -110,7 +110,10 @@ func (l *Ladder) runHooks() {
 // Guard runs a function of the user's, and turns its panic into an error.
 func Guard(what string, f func()) (err error) {
 	defer func() {
-		if r := recover(); r != nil {
+		r := recover()
+		if raised, ok := r.(doubt.Raised); ok {
+			err = raised
+		} else if r != nil {
 			err = fmt.Errorf("%s panicked: %v", what, r)
 		}
 	}()

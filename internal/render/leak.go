@@ -115,6 +115,9 @@ func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
 	if h.Kind == ledger.Graphed {
 		remark("allocated by a graph's launch; destroying the graph does not free it")
 	}
+	if h.Kind == ledger.Imported {
+		remark("another process's memory, which stays on the device while it is open here")
+	}
 	if h.TornDown {
 		remark("released only by context teardown")
 	}

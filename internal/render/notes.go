@@ -101,6 +101,9 @@ func notes(v *verdict.Verdict) (texts []string) {
 	if o.CopyDoubt != nil && !v.Asks(outcome.Copied) {
 		note("the counts of copies and launches may be wrong: %s", Doubt(o.CopyDoubt))
 	}
+	if texts = append(texts, realNotes(v)...); o.Unconfirmed > 0 {
+		note("the driver no longer had %s that gpumem had not seen freed; please report that as a bug in gpumem", Count(o.Unconfirmed, "allocation"))
+	}
 	if o.Unreported != nil {
 		note("%s", Doubt(o.Unreported))
 	}

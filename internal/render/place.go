@@ -79,11 +79,12 @@ func trail(site *stack.Site) string {
 
 // Where is the innermost of the user's lines at a site, or else the outermost place.
 func Where(site *stack.Site) string {
-	frames := site.Shown()
-	for i, f := range frames {
-		if f.IsUsers() || i == len(frames)-1 {
-			return cmp.Or(Place(f), Function(f))
-		}
+	f, ok := site.UsersLine()
+	if frames := site.Shown(); !ok && len(frames) > 0 {
+		f, ok = frames[len(frames)-1], true
+	}
+	if ok {
+		return cmp.Or(Place(f), Function(f))
 	}
 	return "a native thread"
 }

@@ -20,13 +20,19 @@ type Chart struct {
 	Usage          *ledger.Usage
 	Limit          int64 // -1 for none
 	LimitName      string
+	Footprint      int64 // its peak, or 0
 }
 
 // NewChart returns the chart of a verdict that has a finding.
 func NewChart(title string, v *verdict.Verdict) Chart {
-	chart := Chart{title, Headline(v), v.Outcome.Usage, v.Max[outcome.Leaks], "MaxLeak"}
+	chart := Chart{title, Headline(v), v.Outcome.Usage, v.Max[outcome.Leaks], "MaxLeak", 0}
 	if v.Asks(outcome.Peak) {
 		chart.Limit, chart.LimitName = v.Max[outcome.Peak], "MaxPeak"
+	}
+	if f := v.Outcome.Footprint; f != nil {
+		if chart.Footprint = f.Peak; f.Peak > v.Max[outcome.RealPeak] || !v.Asks(outcome.Peak) {
+			chart.Limit, chart.LimitName = v.Max[outcome.RealPeak], "MaxFootprint"
+		}
 	}
 	return chart
 }
@@ -83,7 +89,7 @@ func (chart Chart) SVG(w io.Writer) error {
 	r := chart.Usage
 	shares := ledger.Shares(r.Sites, ledger.AtPeak)
 	height := int(sitesTop + siteHeight*float64(min(len(shares), chartSites+1)+1))
-	highest := max(r.Peak, 4)
+	highest := max(r.Peak, chart.Footprint, 4)
 	if chart.Limit <= 4*highest { // a limit far above would flatten the curve
 		highest = max(highest, chart.Limit)
 	}
@@ -97,6 +103,11 @@ func (chart Chart) SVG(w io.Writer) error {
 	for level := int64(0); level <= c.ceiling; level += step {
 		c.line(plotLeft, c.y(level), plotRight, c.y(level), `stroke="#e4e4e4"`)
 		c.text(plotLeft-8, c.y(level)+4, `text-anchor="end" fill="`+grey+`"`, About(level), 12)
+	}
+	if y := c.y(chart.Footprint); chart.Footprint > 0 {
+		c.printf(`<rect x="%.1f" y="%.1f" width="%.1f" height="%.1f" fill="#e69f00" opacity=".15"/>`+"\n", plotLeft, y, plotRight-plotLeft, plotBottom-y)
+		c.line(plotLeft, y, plotRight, y, `stroke="#e69f00" stroke-width="2"`)
+		c.text(plotLeft+6, y+14, `fill="#8a5f00"`, "the process's real memory rose by "+Bytes(chart.Footprint), 80)
 	}
 	c.curve(r.Timeline)
 	c.runs(r)

@@ -26,6 +26,7 @@ var figures = [outcome.Figures]struct {
 	outcome.Allocs:     {"MaxAllocs", "", number, "the number of allocations was %s", reuse},
 	outcome.AllocBytes: {"MaxAllocBytes", "", Bytes, "allocated %s", reuse},
 	outcome.Copied:     {"MaxCopied", "Copies", Bytes, "copied %s between host and device", "Keep the data on the device, or raise the limit."},
+	outcome.RealPeak:   {"MaxFootprint", "", Bytes, "this process's device memory rose by %s", "Free sooner, wait for a stream before allocating again on it, or raise the limit."},
 	outcome.Totals:     {limit: "allocations", fields: "Allocs Allocated Pinned"},
 	outcome.Finalized:  {limit: "ExplicitFree", fields: "Finalized"},
 	outcome.HeapLeaks:  {limit: "DeviceHeap"},
@@ -74,6 +75,9 @@ func budgetFinding(o *outcome.Outcome, f verdict.Finding) finding {
 		slices.SortStableFunc(sites, func(a, b ledger.Share) int { return cmp.Compare(b.Count, a.Count) })
 	}
 	headline, details := fmt.Sprintf(words.headline, words.format(f.Value)), sharesTable(sites)
+	if budget.Figure == outcome.RealPeak {
+		details = footprintParts(o, details)
+	}
 	if budget.PerRun && o.Runs > 1 {
 		headline += fmt.Sprintf(" in the worst of %d runs", o.Runs)
 		details = append(details, "  these are totals over all runs")

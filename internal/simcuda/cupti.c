@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-enum { DRIVER = 1, RESOURCE = 3, STATE = 6, DOMAINS, IDS = 512 };
+enum { DRIVER = 1, RESOURCE = 3, STATE = 6, DOMAINS, IDS = 1024 };
 enum { BAD_PARAMETER = 1, BAD_CONTEXT = 3, TAKEN = 39 };
 
 typedef void (*subscriber)(void *, int domain, unsigned id, const void *data);

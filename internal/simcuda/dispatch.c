@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #define WORDS word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k
-enum { MAX_ARGS = 11 };
+enum { MAX_ARGS = 11, FUTURE_ID = 1000 };
 
 #define FUNCTION(name, widths, body) int body(WORDS) __attribute__((visibility("hidden")));
 #include "functions.h"
@@ -68,6 +68,7 @@ static int dispatch(unsigned id, const word *given) {
 	const struct function *f = &functions[id];
 	word params[MAX_ARGS], a[MAX_ARGS] = {0};
 	uint64_t correlation = 0;
+	if (id == id_cuMemAllocOfTheFuture) id = FUTURE_ID;
 	int result = OK, traced = sim_is_traced(id);
 	struct callback call = {.name = f->name, .params = params, .result = &result, .correlation = &correlation};
 
@@ -92,7 +93,10 @@ static int dispatch(unsigned id, const word *given) {
 	return result;
 }
 
-const char *sim_function_at(unsigned id) { return id < FUNCTIONS ? functions[id].name : NULL; }
+const char *sim_function_at(unsigned id) {
+	if (id == FUTURE_ID) return functions[id_cuMemAllocOfTheFuture].name;
+	return id < id_cuMemAllocOfTheFuture ? functions[id].name : NULL;
+}
 
 static void hold_lock(void) { pthread_mutex_lock(&lock); }
 static void drop_lock(void) { pthread_mutex_unlock(&lock); }

@@ -3,6 +3,7 @@
 // lacks, such as the stream of a synchronous copy, is zero.
 //
 // The includer defines FUNCTION. TWIN adds the per-thread-stream twin.
+#define BY_VALUE FUNCTION
 #define TWIN(name, suffix, widths, body) FUNCTION(name, widths, body) FUNCTION(name##suffix, widths, body)
 
 FUNCTION(cuInit, "4", sim_init)
@@ -56,6 +57,17 @@ FUNCTION(cuMemRetainAllocationHandle, "88", sim_block_retain)
 FUNCTION(cuMemMap, "88888", sim_map)
 FUNCTION(cuMemUnmap, "88", sim_unmap)
 
+FUNCTION(cuMemExportToShareableHandle, "8848", sim_block_export)
+FUNCTION(cuMemImportFromShareableHandle, "884", sim_block_import)
+FUNCTION(cuTexObjectCreate, "8888", sim_view_create)
+FUNCTION(cuTexObjectDestroy, "8", sim_view_destroy)
+FUNCTION(cuSurfObjectCreate, "88", sim_view_create)
+FUNCTION(cuSurfObjectDestroy, "8", sim_view_destroy)
+FUNCTION(cuIpcCloseMemHandle, "8", sim_free)
+// This one takes a struct, whose first word arrives as the seventh argument. On the simulator that is a size.
+BY_VALUE(cuIpcOpenMemHandle_v2, "8888888", sim_ipc_open)
+
+FUNCTION(cuMemGetDefaultMemPool, "884", sim_pool_at)
 FUNCTION(cuDeviceGetDefaultMemPool, "84", sim_pool_default)
 FUNCTION(cuDeviceGetMemPool, "84", sim_pool_default)
 FUNCTION(cuMemPoolCreate, "88", sim_pool_create)
@@ -107,6 +119,7 @@ FUNCTION(cuThreadExchangeStreamCaptureMode, "8", sim_capture_mode)
 FUNCTION(cuEventCreate, "84", sim_event_create)
 FUNCTION(cuEventDestroy_v2, "8", sim_event_destroy)
 TWIN(cuEventRecord, _ptsz, "88", sim_event_record)
+TWIN(cuEventRecordWithFlags, _ptsz, "884", sim_event_record)
 
 FUNCTION(cuGraphCreate, "84", sim_graph_create)
 FUNCTION(cuGraphClone, "88", sim_graph_clone)
@@ -138,5 +151,9 @@ FUNCTION(cuFuncGetParamInfo, "8888", sim_function_parameter)
 TWIN(cuLaunchKernel, _ptsz, "84444444888", sim_launch)
 TWIN(cuLaunchKernelEx, _ptsz, "8888", sim_launch_ex)
 
+// One that is newer than any that gpumem knows, with a callback id to match. It must be the last.
+BY_VALUE(cuMemAllocOfTheFuture, "88", sim_alloc)
+
+#undef BY_VALUE
 #undef TWIN
 #undef FUNCTION

@@ -7,9 +7,10 @@
 
 #include <ctype.h>
 
-enum { ERROR_LOG = 5, ERROR_LOG_SIZE = 6, MAX_THREADS = 1024 };
+enum { ERROR_LOG = 5, ERROR_LOG_SIZE = 6, MAX_THREADS = 1024, RECORDS_EVENT = 7 };
 
 int sim_limit_set(int limit, size_t value) __attribute__((visibility("hidden")));
+int sim_event_record(word event, word stream, unsigned external) __attribute__((visibility("hidden")));
 
 static const char *find(const char *from, const char *end, const char *text) {
 	return from ? memmem(from, end - from, text, strlen(text)) : NULL;
@@ -113,6 +114,8 @@ int sim_function_parameter(word function, size_t index, size_t *offset, size_t *
 struct launch {
 	unsigned grid[3], block[3], shared;
 	word stream;
+	const struct { unsigned id; word event; int flags; word rest[6]; } *attributes;
+	unsigned count;
 };
 
 int sim_launch_ex(const struct launch *l, word function) {
@@ -121,6 +124,8 @@ int sim_launch_ex(const struct launch *l, word function) {
 	if (!k) return INVALID_HANDLE;
 	uint64_t threads = (uint64_t)l->block[0] * l->block[1] * l->block[2];
 	if (!l->grid[0] || !l->grid[1] || !l->grid[2] || !threads || threads > MAX_THREADS) return INVALID_VALUE;
+	for (unsigned i = 0; i < l->count; i++)
+		if (l->attributes[i].id == RECORDS_EVENT) TRY(sim_event_record(l->attributes[i].event, l->stream, 0));
 	if (s->owner) return OK;
 	if ((size_t)k->kernel.local > s->context->stack) TRY(sim_limit_set(0, k->kernel.local));
 	if (k->kernel.traps) s->context->faulting = LAUNCH_FAILED;
@@ -128,5 +133,5 @@ int sim_launch_ex(const struct launch *l, word function) {
 }
 
 int sim_launch(word function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, word stream) {
-	return sim_launch_ex(&(struct launch){{gx, gy, gz}, {bx, by, bz}, shared, stream}, function);
+	return sim_launch_ex(&(struct launch){{gx, gy, gz}, {bx, by, bz}, shared, stream, NULL, 0}, function);
 }

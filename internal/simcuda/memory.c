@@ -51,6 +51,7 @@ static int take_here(word *out, enum type type, size_t size, struct object **mad
 int sim_memory_info(size_t *available, size_t *total) {
 	struct context *c;
 	TRY(sim_current(&c));
+	sim_notice_closed();
 	*total = DEVICE_BYTES;
 	*available = DEVICE_BYTES - sim_used(c->device);
 	return OK;
@@ -58,6 +59,11 @@ int sim_memory_info(size_t *available, size_t *total) {
 
 int sim_alloc(word *out, size_t size) { return take_here(out, PLAIN, size, NULL); }
 int sim_alloc_host(word *out, size_t size) { return take_here(out, PINNED, size, NULL); }
+
+int sim_ipc_open(word *out, word flags, word c, word d, word e, word f, size_t size) {
+	(void)flags, (void)c, (void)d, (void)e, (void)f;
+	return sim_alloc(out, size);
+}
 
 int sim_alloc_pitch(word *out, size_t *pitch, size_t width, size_t height) {
 	*pitch = round_up(width, 512);
@@ -81,11 +87,11 @@ int sim_unregister(word address) {
 	return o ? sim_delete(o) : HOST_MEMORY_NOT_REGISTERED;
 }
 
-// Only the memory type is simulated. Ordinary host memory is unknown to the driver.
+// Only the memory type and the device are simulated. Ordinary host memory is unknown to the driver.
 int sim_pointer_attribute(unsigned *out, int attribute, word address) {
 	struct object *o = sim_find_within(address, 1, ON_DEVICE | PINNED | REGISTERED);
-	if (!o || attribute != 2 || (o->type == GRAPHED && !o->graphed.live)) return INVALID_VALUE;
-	*out = o->type & ON_DEVICE ? 2 : 1;
+	if (!o || (attribute != 2 && attribute != 9) || (o->type == GRAPHED && !o->graphed.live)) return INVALID_VALUE;
+	*out = attribute == 9 ? o->device : (o->type & ON_DEVICE) && !(o->type == POOLED && o->owner->pool.on_host) ? 2 : 1;
 	return OK;
 }
 

@@ -18,7 +18,7 @@ static struct object *find_pool(word handle) {
 static void resize(struct object *p, size_t wanted) {
 	if (wanted < p->pool.used) wanted = p->pool.used;
 	wanted = round_up(wanted, POOL_STEP);
-	sim_devices[p->device].large += wanted - p->pool.reserved;
+	if (!p->pool.on_host) sim_devices[p->device].large += wanted - p->pool.reserved;
 	p->pool.reserved = wanted;
 }
 
@@ -51,9 +51,19 @@ int sim_pool_default(word *out, unsigned device) {
 	return OK;
 }
 
+int sim_pool_at(word *out, const unsigned *location) {
+	static struct object *host;
+	if (location[0] == 1) return sim_pool_default(out, location[1]);
+	if (!host) enlist(host = new_pool(0));
+	host->pool.on_host = 1;
+	*out = host->base;
+	return OK;
+}
+
 int sim_pool_create(word *out, const unsigned *properties) {
 	if (!out || properties[3] >= DEVICES) return INVALID_VALUE;
 	*out = enlist(new_pool(properties[3]));
+	pools->pool.on_host = properties[2] != 1;
 	return OK;
 }
 

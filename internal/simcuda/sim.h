@@ -63,6 +63,7 @@ enum type {
 	EXEC = 1 << 12,
 	MODULE = 1 << 13,
 	KERNEL = 1 << 14,
+	VIEW = 1 << 15,
 	ON_DEVICE = PLAIN | POOLED | GRAPHED | RESERVED,
 };
 
@@ -85,7 +86,7 @@ struct object {
 		struct { int live; } graphed;
 		struct { struct shape shape; size_t element; } array;
 		struct { size_t bytes; int references; } block;
-		struct { size_t used, reserved, keep; int busy, destroyed; } pool;
+		struct { size_t used, reserved, keep; int busy, destroyed, on_host; } pool;
 		struct { size_t steps; int broken, auto_free; } graph;
 		struct { int local, shared, traps, parameters; unsigned char widths[64]; } kernel;
 	};
@@ -133,6 +134,7 @@ void sim_pools_idle(int device);
 int sim_stream(word handle, struct object **);
 int sim_break_captures(struct context *, int only_if_strict);
 int sim_graph_alloc(word *out, struct object *graph, int device, size_t size);
+void sim_notice_closed(void);
 int sim_graph_free(struct object *graph, word address);
 const char *sim_kernel_name(word function);
 

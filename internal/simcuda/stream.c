@@ -6,15 +6,20 @@
 
 enum { LEGACY = 1, PER_THREAD = 2, RELAXED = 2, MAX_CAPTURES = 256 };
 
-static __thread struct object legacy, per_thread;
+enum { CONTEXTS_EACH = 8 };
+static __thread struct object legacy, per_thread[CONTEXTS_EACH]; // each context has its own
 static __thread int capture_mode;
-static struct { struct object *graph; struct context *context; } captures[MAX_CAPTURES];
+static struct { struct object *graph, *origin; struct context *context; } captures[MAX_CAPTURES];
 static int open_captures;
 
 int sim_stream(word handle, struct object **out) {
 	if (handle > PER_THREAD) return (*out = sim_find(handle, STREAM)) ? (*out)->context->fault : INVALID_HANDLE;
-	struct object *s = *out = handle == PER_THREAD || (!handle && sim_per_thread) ? &per_thread : &legacy;
-	TRY(sim_current(&s->context));
+	struct context *c;
+	TRY(sim_current(&c));
+	struct object *s = &legacy;
+	if (handle == PER_THREAD || (!handle && sim_per_thread))
+		for (s = per_thread; s->owner && s->context != c && s < per_thread + CONTEXTS_EACH - 1;) s++;
+	(*out = s)->context = c;
 	s->device = s->context->device;
 	return OK;
 }
@@ -29,6 +34,8 @@ static int create(word *out, enum type type) {
 
 int sim_stream_create(word *out) { return create(out, STREAM); }
 int sim_event_create(word *out) { return create(out, EVENT); }
+int sim_view_create(word *out) { return create(out, VIEW); }
+int sim_view_destroy(word view) { return sim_delete(sim_find(view, VIEW)); }
 int sim_event_destroy(word event) { return sim_delete(sim_find(event, EVENT)); }
 
 static void end_capture(struct object *graph) {
@@ -36,12 +43,14 @@ static void end_capture(struct object *graph) {
 		if (captures[i].graph == graph) captures[i] = captures[--open_captures];
 	for (struct object *o = sim_objects; o; o = o->next)
 		if ((o->type & (STREAM | EVENT)) && o->owner == graph) o->owner = NULL;
-	if (per_thread.owner == graph) per_thread.owner = NULL;
+	for (int i = 0; i < CONTEXTS_EACH; i++)
+		if (per_thread[i].owner == graph) per_thread[i].owner = NULL;
 }
 
 int sim_stream_destroy(word stream) {
 	struct object *s = sim_find(stream, STREAM);
-	if (s && s->owner) end_capture(s->owner);
+	for (int i = 0; i < open_captures; i++)
+		if (s && captures[i].origin == s) end_capture(captures[i].graph);
 	return sim_delete(s);
 }
 
@@ -56,19 +65,19 @@ int sim_stream_wait(word stream) {
 	return s->context->fault = s->context->faulting;
 }
 
-int sim_event_record(word event, word stream) {
+int sim_event_record(word event, word stream, unsigned external) {
 	struct object *e = sim_find(event, EVENT), *s;
 	TRY(sim_stream(stream, &s));
 	if (!e) return INVALID_HANDLE;
-	e->owner = s->owner;
+	e->owner = external ? NULL : s->owner;
 	return OK;
 }
 
-int sim_stream_wait_event(word stream, word event) {
+int sim_stream_wait_event(word stream, word event, unsigned external) {
 	struct object *e = sim_find(event, EVENT), *s;
 	TRY(sim_stream(stream, &s));
 	if (!e) return INVALID_HANDLE;
-	if (e->owner) s->owner = e->owner;
+	if (e->owner && !external) s->owner = e->owner;
 	return OK;
 }
 
@@ -99,6 +108,7 @@ int sim_capture_into(word stream, word graph) {
 	if (graph && !sim_find(graph, GRAPH)) return INVALID_VALUE;
 	if (open_captures == MAX_CAPTURES) return OUT_OF_MEMORY;
 	captures[open_captures].graph = s->owner = graph ? sim_find(graph, GRAPH) : sim_new_handle(GRAPH, NULL);
+	captures[open_captures].origin = s;
 	captures[open_captures++].context = s->context;
 	return OK;
 }

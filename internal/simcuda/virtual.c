@@ -1,8 +1,11 @@
 //go:build linux && cgo
 
-// Virtual memory: a block lives while it has a handle or a mapping.
+// Virtual memory: a block lives while it has a handle, a mapping or an exported descriptor.
 
 #include "sim.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 static struct mapping {
 	word base;
@@ -69,4 +72,48 @@ int sim_unmap(word base, size_t size) {
 		free(m);
 	}
 	return result;
+}
+
+static struct export {
+	int fd;
+	ino_t file;
+	word block;
+	struct export *next;
+} *exports;
+
+static ino_t file_of(int fd) {
+	struct stat status;
+	return fstat(fd, &status) ? 0 : status.st_ino;
+}
+
+void sim_notice_closed(void) {
+	for (struct export **link = &exports, *e; (e = *link);) {
+		if (file_of(e->fd) == e->file) {
+			link = &e->next;
+			continue;
+		}
+		*link = e->next;
+		sim_block_release(e->block);
+		free(e);
+	}
+}
+
+int sim_block_export(int *fd, word handle) {
+	struct object *b = sim_find(handle, BLOCK);
+	struct export *e;
+	if (!b) return INVALID_VALUE;
+	if ((*fd = memfd_create("simcuda", MFD_CLOEXEC)) < 0 || !(e = malloc(sizeof *e))) return OUT_OF_MEMORY;
+	*e = (struct export){*fd, file_of(*fd), handle, exports};
+	exports = e;
+	b->block.references++;
+	return OK;
+}
+
+int sim_block_import(word *out, int fd) {
+	for (struct export *e = exports; e; e = e->next)
+		if (e->file == file_of(fd)) {
+			sim_find(*out = e->block, BLOCK)->block.references++;
+			return OK;
+		}
+	return INVALID_VALUE;
 }

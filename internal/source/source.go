@@ -9,8 +9,8 @@ import (
 
 // Source watches the driver for the rest of the process's life.
 type Source interface {
-	// Watch follows a scope that has just opened. Without details, its launches and copies may go unseen.
-	Watch(s *ledger.Scope, details bool) Watch
+	// Watch follows a scope that has just opened.
+	Watch(*ledger.Scope, Needs) Watch
 	// Wait waits for all of the process's work, as far as that is harmless, and returns a CUDA error.
 	Wait() error
 	// EachDevice calls f with a context of each device that has one, and the pools that the program
@@ -26,10 +26,19 @@ type Source interface {
 	Untraced(f func())
 }
 
+// Needs is what a check needs beyond its allocations.
+type Needs struct {
+	Details   bool // every launch and copy
+	Footprint bool
+	Real      bool // how the process's memory changed, for notes
+}
+
 // Watch is a source's view of one scope. Its errors are CUDA's.
 type Watch interface {
 	// EndWarmup follows the reclaim after a warm-up.
 	EndWarmup()
+	// NextRun comes before each measured run.
+	NextRun()
 	// Wait waits for the scope's work, as far as that is harmless.
 	Wait() error
 	// Left reports whether there is anything to reclaim, and a number that moves when something is.

@@ -73,9 +73,29 @@ func (s *Site) recognise() {
 	}
 }
 
-// hasOwnNativeCode reports whether the program's native frames may be more than cgo's two and our own.
+// binding returns the Go function that called C, if there is one.
+func (s *Site) binding() (f Frame, ok bool) {
+	if cgo := slices.IndexFunc(s.calls, func(f Frame) bool { return f.Function == "runtime.cgocall" }); cgo >= 0 && cgo+2 < len(s.calls) {
+		return s.calls[cgo+2], true // after cgo's stub
+	}
+	return f, false
+}
+
+// UsersLine returns the innermost of the user's lines, preferring Go, and in Go one that is more than a binding.
+func (s *Site) UsersLine() (f Frame, ok bool) {
+	users := slices.DeleteFunc(slices.Clone(s.Shown()), func(f Frame) bool { return !f.IsUsers() })
+	binding, _ := s.binding()
+	if len(users) == 0 {
+		return f, false
+	} else if i := slices.IndexFunc(users, func(f Frame) bool { return f.Library == "" && (f.File != binding.File || f.Line != binding.Line) }); i >= 0 {
+		return users[i], true
+	}
+	return users[0], true
+}
+
+// hasOwnNativeCode reports whether the program's native frames may be the user's, and more than cgo's two.
 func (s *Site) hasOwnNativeCode() bool {
-	if cgo := slices.IndexFunc(s.calls, func(f Frame) bool { return f.Function == "runtime.cgocall" }); cgo >= 0 && cgo+1 < len(s.calls) && isOwn(s.calls[cgo+1]) {
+	if binding, ok := s.binding(); ok && isOwn(binding) {
 		return false
 	}
 	count := 0
@@ -108,11 +128,12 @@ func (s *Site) nativeFrames() (frames []Frame) {
 // Stripped returns a file on the stack that may be the user's and gives no lines, or "".
 func (s *Site) Stripped() string {
 	lines := map[string]bool{}
+	binding, called := s.binding()
 	for _, f := range s.Frames() {
 		lines[f.Library] = lines[f.Library] || f.File != ""
 	}
 	for _, a := range s.native {
-		if file := a.library(); !lines[file] && vendorOf(Frame{Library: file}) == "" && (!a.File.Program || s.hasOwnNativeCode()) {
+		if file := a.library(); !lines[file] && vendorOf(Frame{Library: file}) == "" && (!a.File.Program || s.hasOwnNativeCode() && (!called || binding.IsUsers())) {
 			return file
 		}
 	}

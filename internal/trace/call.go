@@ -138,6 +138,17 @@ func (t *Tracer) returned(c *call) {
 		t.create(c)
 	case createPool:
 		t.createPool(c)
+	case findPool:
+		at := cuda.Foreign[cuda.Location](c.arg(desc))
+		t.learnPool(c.made(), deviceOf(&cuda.Placement{Location: at.Type, Device: at.Device}))
+	case createGreenContext, createGreenStream, findGreenContext:
+		t.changeGreen(c)
+	case importMemory:
+		t.importMemory(c)
+	case importArray:
+		t.record(c, ledger.Array, c.made(), 1) // its memory is the exporter's, but a leak must have a size
+	case export:
+		t.export(c)
 	case createContext:
 		c.Context = c.made()
 		t.record(c, c.row.kind, c.made(), 0)
@@ -150,7 +161,7 @@ func (t *Tracer) returned(c *call) {
 		t.setLimit(c)
 	case loadModule, loadLibrary:
 		t.load(c)
-	case createBlock, mapBlock, unmapBlocks, retainBlock, releaseBlock:
+	case createBlock, importBlock, mapBlock, unmapBlocks, retainBlock, releaseBlock:
 		t.changeVirtual(c)
 	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
 		t.copy(c)
@@ -166,7 +177,7 @@ func (t *Tracer) returned(c *call) {
 		t.changeGraph(c)
 	case unknown:
 		t.identify(c)
-		t.ledger.Doubt(&c.Call, false, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
+		t.blind(&c.Call, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
 	case endContext, pulse:
 	}
 }
@@ -189,7 +200,7 @@ func (t *Tracer) failed(c *call) {
 	default:
 		return
 	}
-	if id := c.arg(handle); id != 0 {
+	if id := c.idOf(c.arg(handle)); id != 0 {
 		c.Site = c.site()
 		t.ledger.FreeFailed(&c.Call, kind, id, c.result)
 	}

@@ -59,6 +59,7 @@ static void enter(uint32_t id, const gpumem_function *f, const gpumem_cupti_call
 		gpumem_ending();
 	}
 	if (flags & GPUMEM_GATED) gpumem_gate_program_enter();
+	if (flags & GPUMEM_POOLING) gpumem_pooling_enter();
 	if (flags & GPUMEM_LOADS) loading++;
 	if (flags & GPUMEM_RELEASES) *c->correlation = ticks;
 	if ((flags & GPUMEM_FALLIBLE) && switches[GPUMEM_INJECTIONS]) {
@@ -82,6 +83,7 @@ static void leave(uint32_t id, const gpumem_function *f, const gpumem_cupti_call
 	if (!(flags & GPUMEM_CAPTURING) || switches[GPUMEM_CAPTURES]) deliver(&e, f, 0);
 	if (has_turn) gpumem_turn_give();
 	has_turn = 0;
+	if (flags & GPUMEM_POOLING) gpumem_pooling_leave();
 	if (flags & GPUMEM_LOADS) loading = 0;
 	if (flags & GPUMEM_GATED) gpumem_gate_program_leave();
 }

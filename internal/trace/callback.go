@@ -17,10 +17,11 @@ import (
 // The Go and C flags must agree: any difference makes one of these indexes invalid.
 var _ = [1]struct{}{}[(native^C.GPUMEM_NATIVE)|(releases^C.GPUMEM_RELEASES)|(gated^C.GPUMEM_GATED)|
 	(capturing^C.GPUMEM_CAPTURING)|(fallible^C.GPUMEM_FALLIBLE)|(launches^C.GPUMEM_LAUNCHES)|
-	(loads^C.GPUMEM_LOADS)|(heartbeat^C.GPUMEM_HEARTBEAT)|(detail^C.GPUMEM_DETAIL)|(begins^C.GPUMEM_BEGINS)|(ends^C.GPUMEM_ENDS)]
+	(loads^C.GPUMEM_LOADS)|(heartbeat^C.GPUMEM_HEARTBEAT)|(detail^C.GPUMEM_DETAIL)|(begins^C.GPUMEM_BEGINS)|(ends^C.GPUMEM_ENDS)|
+	(pooling^C.GPUMEM_POOLING)]
 var _ = [1]struct{}{}[(modeOurs^C.GPUMEM_OURS)|(modeOursFailing^C.GPUMEM_OURS_FAILING)|(modeCalibrating^C.GPUMEM_CALIBRATING)|
 	(switchCaptures^C.GPUMEM_CAPTURES)|(switchInjections^C.GPUMEM_INJECTIONS)|(switchSerialisers^C.GPUMEM_SERIALISERS)|
-	(switchDetails^C.GPUMEM_DETAILS)|(maxIDs^C.GPUMEM_IDS)]
+	(switchDetails^C.GPUMEM_DETAILS)|(switchLockstep^C.GPUMEM_LOCKSTEP)|(maxIDs^C.GPUMEM_IDS)]
 
 //export gpumemEvent
 func gpumemEvent(e *C.gpumem_event) C.int {
@@ -49,6 +50,7 @@ func (t *Tracer) take(e *C.gpumem_event, question bool) C.int {
 		t.notified(&c, notice{int(e.domain), int(e.id), int(e.size), e.ours != 0, e.loading != 0})
 	} else if c.row = t.rows[e.id]; !question {
 		t.returned(&c)
+		t.sampleFootprints(&c)
 	} else if t.shouldFail(&c) {
 		return 1
 	}
@@ -77,7 +79,7 @@ func (t *Tracer) CatchUp() {
 func watch(id int, r *row) {
 	f := C.gpumem_function{flags: C.unsigned(r.flags()), params_bytes: C.unsigned(r.paramsBytes())}
 	for i, p := range r.pointers() {
-		f.pointers[i] = C.gpumem_pointer{C.uint16_t(p.offset), C.uint16_t(p.bytes), C.uint16_t(p.countOffset), C.uint16_t(p.countBytes)}
+		f.pointers[i] = C.gpumem_pointer{C.uint16_t(p.offset), C.uint16_t(p.bytes), C.uint16_t(p.countOffset), C.uint16_t(p.countBytes), C.uint16_t(p.inner)}
 	}
 	C.gpumem_watch(C.uint32_t(id), f)
 }
@@ -103,3 +105,6 @@ func enterGate() bool              { return C.gpumem_gate_enter() != 0 }
 func leaveGate()                   { C.gpumem_gate_leave() }
 func takeTurn() bool               { return C.gpumem_turn_take() != 0 }
 func giveTurn()                    { C.gpumem_turn_give() }
+
+func beginStill() uint64         { return uint64(C.gpumem_still_begin()) }
+func endStill(begun uint64) bool { return C.gpumem_still_end(C.uint64_t(begun)) != 0 }

@@ -47,17 +47,19 @@ enum {
 	GPUMEM_DETAIL = 1 << 8,    // its callback is off while nobody needs it
 	GPUMEM_BEGINS = 1 << 9,    // it begins a capture
 	GPUMEM_ENDS = 1 << 10,     // it ends something that a queued event may ask the driver about
+	GPUMEM_POOLING = 1 << 11,  // it may move the driver's count of pool or graph memory
 };
 
 // What a thread's calls are to the tracer.
 enum { GPUMEM_TRACED, GPUMEM_OURS, GPUMEM_OURS_FAILING, GPUMEM_CALIBRATING };
 
 // The process-wide switches. Each is a count of those who want it on.
-enum { GPUMEM_CAPTURES, GPUMEM_INJECTIONS, GPUMEM_SERIALISERS, GPUMEM_DETAILS, GPUMEM_SWITCHES };
+enum { GPUMEM_CAPTURES, GPUMEM_INJECTIONS, GPUMEM_SERIALISERS, GPUMEM_DETAILS, GPUMEM_LOCKSTEP, GPUMEM_SWITCHES };
 
 // A parameter that points to something which a queued event must copy: so many bytes for each of a count, if it has one.
 typedef struct {
 	uint16_t offset, bytes, count_offset, count_bytes;
+	uint16_t inner; // the offsets are in what the previous one points to
 } gpumem_pointer;
 
 enum { GPUMEM_POINTERS = 3 };
@@ -120,6 +122,10 @@ void gpumem_gate_leave(void);
 int gpumem_turn_take(void);
 void gpumem_turn_give(void);
 int gpumem_turn_is_free(void);
+void gpumem_pooling_enter(void);
+void gpumem_pooling_leave(void);
+uint64_t gpumem_still_begin(void);
+int gpumem_still_end(uint64_t begun);
 
 // files.c, under native.c's lock, except gpumem_unloads
 typedef struct gpumem_file {

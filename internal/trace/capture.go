@@ -14,14 +14,15 @@ type capture struct {
 	origin, context uintptr
 	into            uintptr // the graph that it adds to, or 0 for a new one
 	born            uint64
+	joined          map[uintptr]uint64 // when each other stream did
 	closed          bool
 }
 
-type streamKey struct{ handle, thread uintptr }
+type streamKey struct{ handle, thread, context uintptr }
 
 func (c *call) streamKey() streamKey {
 	if c.Stream == cuda.PerThreadStream {
-		return streamKey{c.Stream, c.thread}
+		return streamKey{c.Stream, c.thread, c.Context}
 	}
 	return streamKey{handle: c.Stream}
 }
@@ -53,6 +54,24 @@ func (t *Tracer) capture(c *call, s *step) bool {
 	return true
 }
 
+// recordAtLaunch follows the events that a launch records by its attributes.
+func (t *Tracer) recordAtLaunch(c *call, config *cuda.LaunchConfig) {
+	if !t.capturing() {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := t.byStream[c.streamKey()]
+	for _, a := range cuda.ForeignSlice[cuda.LaunchAttribute](config.Attributes, int(config.Count)) {
+		if a.ID != cuda.LaunchEvent && a.ID != cuda.LaunchBegunEvent {
+			continue
+		}
+		if delete(t.byEvent, a.Event); open != nil && a.Flags&cuda.EventExternal == 0 {
+			t.byEvent[a.Event] = open
+		}
+	}
+}
+
 func (t *Tracer) changeCapture(c *call) {
 	if t.followCapture(c) {
 		t.record(c, ledger.Graph, c.made(), 0)
@@ -69,21 +88,25 @@ func (t *Tracer) followCapture(c *call) (madeGraph bool) {
 		if open != nil {
 			t.closeCapture(open) // it ended in a way that we did not see
 		}
-		t.byStream[key] = &capture{origin: c.Stream, context: c.Context, into: c.arg(handle), born: c.Tick}
+		t.byStream[key] = &capture{origin: c.Stream, context: c.Context, into: c.arg(handle), born: c.Tick, joined: map[uintptr]uint64{}}
 		t.captures.Add(1)
 		turnSwitch(switchCaptures, 1)
-	case action == recordEvent && open == nil:
+	case action == recordEvent && (open == nil || c.arg(narrow)&cuda.EventExternal != 0):
 		delete(t.byEvent, c.arg(handle))
 	case action == recordEvent:
 		t.byEvent[c.arg(handle)] = open
-	case action == waitEvent && t.byEvent[c.arg(handle)] != nil:
-		t.byStream[key] = t.byEvent[c.arg(handle)]
+	case action == waitEvent && t.byEvent[c.arg(handle)] != nil && c.arg(narrow)&cuda.WaitExternal == 0:
+		open = t.byEvent[c.arg(handle)]
+		t.byStream[key], open.joined[c.Stream] = open, c.Tick
 	case action == endCapture && open == nil:
 		return c.result == 0 // it began before the trace: the graph is new, and its steps unknown
 	case action == endCapture:
 		t.closeCapture(open)
 		if c.result == 0 {
 			t.finishCapture(open, c)
+		} else if open.into != 0 { // the driver destroys the graph that it was given
+			t.dropGraph(open.into, c.Tick)
+			t.ledger.Free(ledger.Graph, open.into, c.Tick, c.Root)
 		}
 		return c.result == 0 && open.into == 0
 	}

@@ -13,6 +13,7 @@ type context struct {
 	birth     uint64 // tells it from earlier contexts with the same handle
 	ended     bool
 	announced bool         // it was created under the trace, and its end will be announced too
+	green     atomic.Bool  // it stands for a green context, whose resources are the primary one's
 	unclaimed atomic.Bool  // it is new, and no report has it yet
 	stackSet  atomic.Int64 // the stack limit that the program last set
 }
@@ -83,7 +84,7 @@ func (t *Tracer) contextCreated(call *call, ours bool) {
 }
 
 func (t *Tracer) contextEnding(c *call) {
-	handle := c.Context
+	handle, ending := c.Context, t.knownContexts()[c.Context]
 	t.changeContexts(func(m map[uintptr]*context) {
 		m[handle] = &context{ended: true}
 		t.forgetFunctions()
@@ -93,8 +94,9 @@ func (t *Tracer) contextEnding(c *call) {
 			}
 		}
 	})
-	c.findCaller()
-	t.ledger.Teardown(handle, c.Root)
+	if c.findCaller(); ending == nil || !ending.green.Load() {
+		t.ledger.Teardown(handle, c.Root)
+	}
 }
 
 // forgetUnannounced drops the contexts whose end may go unannounced, so that we never

@@ -21,3 +21,5 @@ func Rows() (rows []Row) {
 	}
 	return rows
 }
+
+const LastKnownID = lastKnownID

@@ -1,12 +1,14 @@
 //go:build linux && cgo
 
-// Two ways to keep our driver calls and the program's apart. Every wait is bounded,
+// Three ways to keep our driver calls and the program's apart. Every wait is bounded,
 // because the other side may be waiting for a kernel that waits for this thread.
 
 #include "callback.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { PATIENCE_SECONDS = 10 };
 
@@ -51,4 +53,41 @@ int gpumem_turn_is_free(void) {
 	int is_free = !launching;
 	pthread_mutex_unlock(&lock);
 	return is_free;
+}
+
+// Stillness: while we compare the driver's counts with the ledger's, no call is between the two.
+// These calls are the program's fastest, so they pass by atomics alone.
+enum { NAP_US = 10, STILL_NAPS = 2000 };
+static atomic_int auditing, pooling;
+static _Atomic uint64_t intruders = 1;
+
+void gpumem_pooling_enter(void) {
+	for (int naps = 0; pooling++, auditing; naps++) {
+		if (naps == STILL_NAPS) {
+			intruders++;
+			return;
+		}
+		pooling--;
+		usleep(NAP_US);
+	}
+}
+
+void gpumem_pooling_leave(void) { pooling--; }
+
+// Returns 0 if a call would not end.
+uint64_t gpumem_still_begin(void) {
+	uint64_t begun = intruders;
+	auditing++;
+	for (int naps = 0; pooling; naps++) {
+		if (naps == STILL_NAPS) return 0;
+		usleep(NAP_US);
+	}
+	return begun;
+}
+
+// Returns whether it was still throughout.
+int gpumem_still_end(uint64_t begun) {
+	int still = begun == intruders;
+	auditing--;
+	return still;
 }

@@ -11,11 +11,11 @@ import (
 
 // graph is what a graph or its executable will do when launched.
 type graph struct {
-	steps    []step // never changed in place
-	born     uint64
-	foreign  bool // we saw nodes added to it, but not its creation
-	autoFree bool
-	made     []uintptr // what the last launch allocated, if the next frees it
+	steps   []step // never changed in place
+	born    uint64
+	foreign bool      // we saw nodes added to it, but not its creation
+	flags   uintptr   // of an executable
+	made    []uintptr // what the last launch allocated, if the next frees it
 }
 
 type graphs struct {
@@ -28,9 +28,10 @@ type graphs struct {
 
 // Memory nodes can be neither changed nor put in a conditional's body, so only copies are in doubt.
 var (
-	editedStep      = step{op: stepOpaque, why: doubt.Of(doubt.GraphEdited)}
-	conditionalStep = step{op: stepOpaque, why: doubt.Of(doubt.GraphConditional)}
-	unseenStep      = step{op: stepOpaque, why: doubt.Of(doubt.GraphUnseen)}
+	editedStep       = step{op: stepOpaque, why: doubt.Of(doubt.GraphEdited)}
+	conditionalStep  = step{op: stepOpaque, why: doubt.Of(doubt.GraphConditional)}
+	deviceLaunchStep = step{op: stepOpaque, why: doubt.Of(doubt.GraphDeviceLaunch)}
+	unseenStep       = step{op: stepOpaque, why: doubt.Of(doubt.GraphUnseen)}
 )
 
 func (t *Tracer) initGraphs() {
@@ -81,12 +82,12 @@ func (t *Tracer) followGraph(c *call) {
 	case action == editNode:
 		t.edited = c.Tick
 	case c.has(out):
-		g := &graph{born: c.Tick, autoFree: c.arg(size)&cuda.GraphAutoFree != 0}
+		g := &graph{born: c.Tick, flags: c.arg(size)}
 		if c.has(other) {
 			g.steps = t.stepsOf(c.arg(other))
 		}
 		if c.has(desc) {
-			g.autoFree = cuda.Foreign[cuda.Instantiation](c.arg(desc)).Flags&cuda.GraphAutoFree != 0
+			g.flags = uintptr(cuda.Foreign[cuda.Instantiation](c.arg(desc)).Flags)
 		}
 		t.byGraph[c.made()] = g
 	case target == nil:
@@ -168,7 +169,7 @@ func (t *Tracer) launchGraph(c *call) {
 			at.Site = s.site
 		}
 		if s == unseenStep {
-			t.ledger.Doubt(&at, false, s.why)
+			t.blind(&at, s.why)
 		}
 		t.count(&at, &s, true)
 	}
@@ -182,15 +183,29 @@ func (t *Tracer) beginLaunch(id uintptr, captured bool) (steps []step, stale []u
 	if g == nil {
 		return []step{unseenStep}, nil
 	}
-	if g.autoFree && !captured {
+	if g.flags&cuda.GraphAutoFree != 0 && !captured {
 		stale, g.made = g.made, nil
 		for _, s := range g.steps {
 			if s.op == stepAlloc {
 				g.made = append(g.made, s.id)
 			}
 		}
+		stale = append(stale, g.made...) // an earlier executable of the same graph may have left them
+	}
+	if g.flags&cuda.GraphDeviceLaunch != 0 && t.mayCopyFromDevice() {
+		return append(slices.Clip(g.steps), deviceLaunchStep), stale
 	}
 	return g.steps, stale
+}
+
+// mayCopyFromDevice reports whether a graph that kernels can launch has a copy.
+func (t *Tracer) mayCopyFromDevice() bool {
+	for _, g := range t.byGraph {
+		if g.flags&cuda.GraphDeviceLaunch != 0 && slices.ContainsFunc(g.steps, func(s step) bool { return s.op == stepCopy || s.op == stepOpaque }) {
+			return true
+		}
+	}
+	return false
 }
 
 // inGraphMemory reports whether a graph will allocate an address. Until then the driver does not know it.

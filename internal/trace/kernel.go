@@ -41,6 +41,7 @@ func (t *Tracer) launch(c *call) {
 		config := cuda.Foreign[cuda.LaunchConfig](c.arg(desc))
 		c.setStream(config.Stream)
 		submit(c.arg(handle), config.Shared)
+		t.recordAtLaunch(c, config)
 	case launchOnDevices:
 		for _, l := range cuda.ForeignSlice[cuda.DeviceLaunch](c.arg(desc), int(c.arg(narrow))) {
 			c.setStream(l.Stream)

@@ -14,6 +14,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unwind.h>
 
 enum { MAX_DEPTH = 128, MAX_NODES = 1 << 20 };
@@ -27,6 +28,7 @@ struct node {
 	struct node *parent, *sibling;
 	struct node *_Atomic child;
 	gpumem_file *file;
+	int may_unload; // the file of this frame or of an inner one
 	atomic_int ends;
 	uintptr_t top; // for IN_GO, the offset of Go's frame
 };
@@ -94,6 +96,7 @@ static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc
 	n->offset = offset;
 	n->pc = pc;
 	n->file = gpumem_file_at(pc - 1);
+	n->may_unload = parent->may_unload || !n->file || (*n->file->path && !strstr(n->file->path, "/libcuda.so") && !strstr(n->file->path, "/libcupti.so"));
 	n->parent = parent;
 	n->sibling = parent->child;
 	parent->child = n;
@@ -114,6 +117,7 @@ static __attribute__((noinline)) struct node *unwind(uintptr_t base, struct node
 	return n;
 }
 
+// This takes a lock of the loader's, so it is left out where it can be.
 static void notice_unloads(void) {
 	uint64_t now = gpumem_unloads();
 	if (now == unloads) return;
@@ -139,13 +143,13 @@ static uintptr_t room_above(uintptr_t address) {
 
 __attribute__((noinline, no_sanitize("address"))) gpumem_stack gpumem_native_stack(int shown) {
 	uintptr_t base = (uintptr_t)__builtin_frame_address(0), room = room_above(base);
-	if (shown) notice_unloads();
-	struct node *n = root, spare;
+	struct node *tree = root, *n = tree, spare;
 	while (n && !n->ends) {
 		n = n->child;
 		while (n && (n->offset >= room || *(uintptr_t *)(base + n->offset) != n->pc)) n = n->sibling;
 	}
-	if (!n) n = unwind(base, &spare);
+	if (shown && (!n || n->may_unload)) notice_unloads();
+	if (!n || tree != root) n = unwind(base, &spare);
 	gpumem_stack stack = {.id = n == &spare ? 0 : (uintptr_t)n, .may_enter_go = n->ends == IN_GO && room};
 	if (n->ends == CUT_SHORT)
 		for (uintptr_t at = 0; at + sizeof at <= room && !stack.may_enter_go; at += sizeof at) stack.may_enter_go = *(uintptr_t *)(base + at) == go_pc;

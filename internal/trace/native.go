@@ -23,7 +23,7 @@ func learnCgo() error {
 	record, idOffset := stack.GoroutineRecord()
 	pc := uintptr(C.gpumem_native_start(C.uintptr_t(record), C.uintptr_t(idOffset)))
 	if f := runtime.FuncForPC(pc); f == nil || !strings.HasPrefix(f.Name(), "runtime.asmcgocall") {
-		return errors.New("C's unwinder does not reach the frame by which Go calls C")
+		return errors.New("the C unwinder does not reach the frame by which Go calls C")
 	}
 	if record != 0 {
 		C.gpumem_set_nocallback_offset(C.uintptr_t(nocallbackOffset(record)))

@@ -41,7 +41,7 @@ func (w *scopeWatch) findOverheads(o *outcome.Outcome) {
 			o.IdleInPools += pools.Idle()
 		}
 		if slices.Contains(o.Primaries, device) {
-			o.PrimarySize[device] = w.meter.Share(ctx, device) - pools.Reserved - pools.GraphReserved - w.ledger.Direct(device)
+			o.PrimarySize[device] = w.meter.Share(ctx, device) - pools.Reserved - pools.GraphReserved - w.ledger.Held(device).Direct
 		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // pointer mirrors gpumem_pointer: what a queued event must copy, since decoding reads it.
-type pointer struct{ offset, bytes, countOffset, countBytes uintptr }
+type pointer struct{ offset, bytes, countOffset, countBytes, inner uintptr }
 
 // descBytes is how much of what desc points to is read, for each action that reads any.
 var descBytes = map[action]uintptr{
@@ -16,6 +16,8 @@ var descBytes = map[action]uintptr{
 	allocateArray3D:  unsafe.Sizeof(cuda.Array3D{}),
 	createPool:       unsafe.Sizeof(cuda.Placement{}),
 	createBlock:      unsafe.Sizeof(cuda.Placement{}),
+	findPool:         unsafe.Sizeof(cuda.Location{}),
+	export:           4,
 	loadLibrary:      4,
 	copy2D:           unsafe.Sizeof(cuda.Copy2D{}),
 	copy3D:           unsafe.Sizeof(cuda.Copy3D{}),
@@ -61,6 +63,10 @@ func (r *row) pointers() (all []pointer) {
 		if each.offset = p.offset; p.name != "" {
 			all = append(all, each)
 		}
+	}
+	if r.action == launchConfigured {
+		var config cuda.LaunchConfig
+		all = append(all, pointer{unsafe.Offsetof(config.Attributes), unsafe.Sizeof(cuda.LaunchAttribute{}), unsafe.Offsetof(config.Count), 4, 1})
 	}
 	return all
 }

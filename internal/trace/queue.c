@@ -62,9 +62,10 @@ static gpumem_event *copy(const gpumem_event *e, const gpumem_function *f) {
 	size_t total = sizeof *e + padded(params_length) + padded(symbol_length);
 	for (int i = 0; f && !e->result && !e->question && i < GPUMEM_POINTERS; i++) {
 		const gpumem_pointer *p = &f->pointers[i];
+		const char *holder = p->inner ? *(const char *const *)(params + p[-1].offset) : params;
 		uint64_t count = !p->count_bytes;
-		if (p->count_bytes) memcpy(&count, params + p->count_offset, p->count_bytes);
-		if (p->bytes && *(void *const *)(params + p->offset)) total += padded(lengths[i] = p->bytes * count);
+		if (p->count_bytes) memcpy(&count, holder + p->count_offset, p->count_bytes);
+		if (p->bytes && count && *(void *const *)(holder + p->offset)) total += padded(lengths[i] = p->bytes * count);
 	}
 	gpumem_event *q = (bytes += total) <= MAX_BYTES ? calloc(1, total) : NULL;
 	if (!q) {
@@ -73,15 +74,15 @@ static gpumem_event *copy(const gpumem_event *e, const gpumem_function *f) {
 	}
 	*q = *e;
 	q->bytes = total;
-	char *at = (char *)(q + 1), *own_params = at;
+	char *at = (char *)(q + 1), *own_params = at, *previous = NULL;
 	q->params = params_length ? (uintptr_t)memcpy(at, params, params_length) : 0;
 	at += padded(params_length);
 	if (symbol) q->symbol = (uintptr_t)memcpy(at, symbol, symbol_length);
 	at += padded(symbol_length);
 	for (int i = 0; i < GPUMEM_POINTERS; i++) {
 		if (!lengths[i]) continue;
-		void **pointer = (void **)(own_params + f->pointers[i].offset);
-		*pointer = memcpy(at, *pointer, lengths[i]);
+		void **pointer = (void **)((f->pointers[i].inner ? previous : own_params) + f->pointers[i].offset);
+		*pointer = previous = memcpy(at, *pointer, lengths[i]);
 		at += padded(lengths[i]);
 	}
 	return q;
@@ -116,7 +117,9 @@ int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f) {
 	q->next = newest;
 	while (!atomic_compare_exchange_weak(&newest, &q->next, q)) {}
 	if (e->question) return await_answer(q);
-	if (backlog % WAKE_EVERY == 0) wake();
+	int lockstep = f && gpumem_is_on(GPUMEM_LOCKSTEP); // Go reads a counter after each call, before the next can move it
+	if (lockstep || backlog % WAKE_EVERY == 0) wake();
+	for (int naps = 0; lockstep && naps < PATIENCE_NAPS / 100 && __atomic_load_n(&gpumem_backlog, __ATOMIC_SEQ_CST); naps++) usleep(NAP_US);
 	return 0;
 }
 

@@ -17,6 +17,7 @@ const (
 	detail
 	begins
 	ends
+	pooling
 )
 
 // A role is what a parameter means to us.
@@ -71,6 +72,10 @@ const (
 	releaseAsync
 	create
 	createPool
+	findPool
+	createGreenContext
+	createGreenStream
+	findGreenContext
 	createContext
 	endContext
 	endGreenContext
@@ -84,6 +89,10 @@ const (
 	unmapBlocks
 	retainBlock
 	releaseBlock
+	importBlock
+	export
+	importMemory
+	importArray
 
 	copyFixed
 	copyInferred
@@ -144,6 +153,9 @@ func (r *row) flags() (f flags) {
 	}
 	if r.action == release && (r.kind == ledger.Module || r.kind == ledger.Library || r.kind == ledger.Array) {
 		f |= ends
+	}
+	if r.action == allocateAsync || r.action == releaseAsync || r.action == launchGraph || r.name == "cuMemFree_v2" {
+		f |= pooling
 	}
 	if r.gated {
 		f |= gated

@@ -81,16 +81,18 @@ func (t *Tracer) doubt() *doubt.Doubt {
 
 // Holdings implements source.Source.
 func (t *Tracer) Holdings() (outcome.Holdings, error) {
-	return outcome.Holdings{Doubt: t.doubt(), Live: t.ledger.Live()}, nil
+	t.audit(true)
+	t.noticeClosed()
+	return outcome.Holdings{Doubt: t.doubt(), Live: t.ledger.Live(), Missed: int(t.doubts.Load())}, nil
 }
 
 // Taken implements source.Source.
 func (t *Tracer) Taken() (bytes int64, why *doubt.Doubt) {
 	t.CatchUp()
-	bytes = t.ledger.Direct(ledger.Host)
+	bytes = t.ledger.Held(ledger.Host).Direct
 	busy := t.EachDevice(func(ctx cuda.Context, device int, custom []uintptr) {
 		pools := t.meter.Pools(ctx, device, custom)
-		bytes += pools.Reserved + pools.GraphReserved + t.ledger.Direct(device)
+		bytes += pools.Reserved + pools.GraphReserved + t.ledger.Held(device).Direct
 	})
 	return bytes, cmp.Or(busy, doubt.If(doubt.TraceBroken, t.healthy()))
 }
@@ -100,22 +102,46 @@ type scopeWatch struct {
 	scope     *ledger.Scope
 	stacks    map[cuda.Context]stackLimit
 	notWaited *doubt.Doubt
-	details   bool
+	source.Needs
+	opened      *audit
+	unconfirmed int
+
+	runs      int
+	start     *audit        // at the first measured run
+	base      map[int]int64 // the process's memory then
+	afterRuns []int64
+	footprint *footprint
 	sleeps    uint64 // of the callbacks of launches and copies, when it began
 }
 
 // Watch implements source.Source.
-func (t *Tracer) Watch(s *ledger.Scope, details bool) source.Watch {
-	if details {
+func (t *Tracer) Watch(s *ledger.Scope, needs source.Needs) source.Watch {
+	if needs.Details {
 		turnSwitch(switchDetails, 1)
 	}
-	return &scopeWatch{Tracer: t, scope: s, details: details, sleeps: wakeDetails(), stacks: t.stackLimits(t.liveContexts())}
+	return &scopeWatch{Tracer: t, scope: s, Needs: needs, opened: t.audit(false), sleeps: wakeDetails(), stacks: t.stackLimits(t.liveContexts())}
 }
 
 // missedDetails reports whether some launches or copies went unseen, which may have been in any context.
 func (w *scopeWatch) missedDetails() bool { return detailSleeps() != w.sleeps }
 
-func (w *scopeWatch) EndWarmup() {}
+func (w *scopeWatch) EndWarmup() { w.start = w.audit(false) }
+
+// maxRunsRead is the number of runs past which the process's memory is not read after each.
+const maxRunsRead = 1000
+
+func (w *scopeWatch) NextRun() {
+	w.CatchUp()
+	switch w.runs++; {
+	case w.runs == 1 && w.Footprint:
+		w.footprint = w.follow(w.scope)
+		w.start, w.base = w.footprint.start, w.footprint.base
+	case w.runs == 1 && w.Real:
+		w.start, w.base = cmp.Or(w.start, w.opened), w.ownMemory()
+	case w.base != nil && w.runs <= maxRunsRead:
+		w.afterRuns = append(w.afterRuns, rise(w.base, w.ownMemory()))
+	}
+}
 
 func (w *scopeWatch) Growth() int64 { return 0 }
 
@@ -125,20 +151,27 @@ func (w *scopeWatch) Wait() (fault error) {
 	if w.missedDetails() {
 		contexts = w.liveContexts()
 	}
-	w.notWaited, fault = w.wait(contexts)
+	if w.notWaited, fault = w.wait(contexts); fault == nil {
+		w.unconfirmed += w.confirm(w.scope, w.notWaited == nil)
+	}
 	return fault
 }
 
 func (w *scopeWatch) Left() (bool, uint64) {
 	w.CatchUp()
+	w.noticeClosed()
 	return w.ledger.Left(w.scope)
 }
 
 func (w *scopeWatch) Close(o *outcome.Outcome, judged bool) error {
-	if w.CatchUp(); w.details {
+	if w.CatchUp(); w.Details {
 		defer turnSwitch(switchDetails, -1)
 	}
+	end := w.audit(true)
 	o.SetUsage(w.ledger.Close(w.scope, judged))
+	if o.Doubt == nil {
+		o.DegradeAll(outcome.AtLeast, end.unexplained(w.opened))
+	}
 	if why := w.doubt(); !why.Is(doubt.NoContext) {
 		o.DegradeAll(outcome.Unknown, why)
 	} else {
@@ -149,7 +182,10 @@ func (w *scopeWatch) Close(o *outcome.Outcome, judged bool) error {
 	}
 	o.Degrade(outcome.AtLeast, unreported(w.unreportedCopies), outcome.Copied)
 	o.NotWaited, o.Unreported = w.notWaited, unreported(w.unreported)
+	o.Unconfirmed = w.unconfirmed
 	w.findOverheads(o)
+	w.readReal(o, end)
+	w.closeFootprint(o)
 	return nil
 }
 

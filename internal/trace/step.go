@@ -49,7 +49,7 @@ func (t *Tracer) count(c *ledger.Call, s *step, inGraph bool) {
 		}
 		t.ledger.Alloc(c, kind, s.id, s.bytes)
 	case stepFree:
-		t.ledger.Free(ledger.Plain, s.id, c.Tick, c.Root)
+		t.noteFree(t.ledger.Free(ledger.Plain, s.id, c.Tick, c.Root), true)
 	case stepCopy:
 		t.ledger.Copy(c, s.direction, s.bytes)
 	case stepLaunch:

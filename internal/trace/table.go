@@ -1,6 +1,19 @@
 package trace
 
-import "github.com/gpumem/gpumem/internal/ledger"
+import (
+	"regexp"
+
+	"github.com/gpumem/gpumem/internal/ledger"
+)
+
+// lastKnownID is the newest callback of the headers that the table has been held against.
+const lastKnownID = 845
+
+// mayMatter matches the functions past it that are in a family which we trace, and are no query.
+func mayMatter(name string) bool {
+	return regexp.MustCompile(`^cu(Mem|Array|Mipmapped|Ipc|Import|External|Multicast|TexObject|SurfObject|Ctx|GreenCtx|Stream|Event|Module|Library|Launch|Graph[A-Z])`).MatchString(name) &&
+		!regexp.MustCompile(`Get|Query|Is[A-Z]|Synchronize`).MatchString(name)
+}
 
 // table lists the driver functions that we trace.
 var table = []row{
@@ -25,6 +38,29 @@ var table = []row{
 	{name: "cuMipmappedArrayDestroy", action: release, kind: ledger.Array, params: params{handle: {"hMipmappedArray", 0}}},
 	{name: "cuMemPoolCreate", action: createPool, kind: ledger.Pool, params: params{out: {"pool", 0}, desc: {"poolProps", 8}}},
 	{name: "cuMemPoolDestroy", action: release, kind: ledger.Pool, gated: true, params: params{handle: {"pool", 0}}},
+	{name: "cuMemGetDefaultMemPool", action: findPool, params: params{out: {"pool_out", 0}, desc: {"location", 8}}},
+	{name: "cuMemGetMemPool", action: findPool, params: params{out: {"pool", 0}, desc: {"location", 8}}},
+	{name: "cuTexObjectCreate", action: create, kind: ledger.Texture, params: params{out: {"pTexObject", 0}}},
+	{name: "cuTexObjectDestroy", action: release, kind: ledger.Texture, params: params{handle: {"texObject", 0}}},
+	{name: "cuSurfObjectCreate", action: create, kind: ledger.Surface, params: params{out: {"pSurfObject", 0}}},
+	{name: "cuSurfObjectDestroy", action: release, kind: ledger.Surface, params: params{handle: {"surfObject", 0}}},
+
+	// Memory that is shared with another process or API, and that this one keeps alive.
+	{name: "cuIpcOpenMemHandle", action: importMemory, params: params{out: {"pdptr", 0}}},
+	{name: "cuIpcOpenMemHandle_v2", action: importMemory, params: params{out: {"pdptr", 0}}},
+	{name: "cuIpcCloseMemHandle", action: release, kind: ledger.Imported, params: params{handle: {"dptr", 0}}},
+	{name: "cuMemPoolImportPointer", action: importMemory, params: params{out: {"ptr_out", 0}}},
+	{name: "cuMemPoolImportFromShareableHandle", action: create, kind: ledger.Pool, params: params{out: {"pool_out", 0}}},
+	{name: "cuMemPoolExportToShareableHandle", action: export, params: params{desc: {"handle_out", 0}, narrow: {"handleType", 16}}},
+	{name: "cuMemExportToShareableHandle", action: export, params: params{desc: {"shareableHandle", 0}, handle: {"handle", 8}, narrow: {"handleType", 16}}},
+	{name: "cuMemImportFromShareableHandle", action: importBlock, params: params{out: {"handle", 0}, other: {"osHandle", 8}, narrow: {"shHandleType", 16}}},
+	{name: "cuMulticastCreate", action: importBlock, params: params{out: {"mcHandle", 0}}},
+	{name: "cuImportExternalMemory", action: create, kind: ledger.External, params: params{out: {"extMem_out", 0}}},
+	{name: "cuDestroyExternalMemory", action: release, kind: ledger.External, params: params{handle: {"extMem", 0}}},
+	{name: "cuExternalMemoryGetMappedBuffer", action: importMemory, params: params{out: {"devPtr", 0}}},
+	{name: "cuExternalMemoryGetMappedMipmappedArray", action: importArray, params: params{out: {"mipmap", 0}}},
+	{name: "cuImportExternalSemaphore", action: create, kind: ledger.External, params: params{out: {"extSem_out", 0}}},
+	{name: "cuDestroyExternalSemaphore", action: release, kind: ledger.External, params: params{handle: {"extSem", 0}}},
 
 	// Virtual memory.
 	{name: "cuMemAddressReserve", action: create, kind: ledger.AddressRange, params: params{out: {"ptr", 0}, size: {"size", 8}}},
@@ -40,7 +76,8 @@ var table = []row{
 	{name: "cuCtxCreate_v2", action: createContext, kind: ledger.Context, params: params{out: {"pctx", 0}}},
 	{name: "cuCtxCreate_v3", action: createContext, kind: ledger.Context, params: params{out: {"pctx", 0}}},
 	{name: "cuCtxCreate_v4", action: createContext, kind: ledger.Context, params: params{out: {"pctx", 0}}},
-	{name: "cuGreenCtxCreate", action: create, kind: ledger.Context, params: params{out: {"phCtx", 0}, narrow: {"dev", 16}}},
+	{name: "cuGreenCtxCreate", action: createGreenContext, kind: ledger.Context, params: params{out: {"phCtx", 0}, narrow: {"dev", 16}}},
+	{name: "cuCtxFromGreenCtx", action: findGreenContext, params: params{out: {"pContext", 0}}},
 	{name: "cuCtxDestroy", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuCtxDestroy_v2", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuCtxDetach", action: endContext, params: params{handle: {"ctx", 0}}},
@@ -55,7 +92,7 @@ var table = []row{
 	// Streams, events and modules.
 	{name: "cuStreamCreate", action: create, kind: ledger.Stream, params: params{out: {"phStream", 0}}},
 	{name: "cuStreamCreateWithPriority", action: create, kind: ledger.Stream, params: params{out: {"phStream", 0}}},
-	{name: "cuGreenCtxStreamCreate", action: create, kind: ledger.Stream, params: params{out: {"phStream", 0}}},
+	{name: "cuGreenCtxStreamCreate", action: createGreenStream, kind: ledger.Stream, params: params{out: {"phStream", 0}, other: {"greenCtx", 8}}},
 	{name: "cuStreamDestroy", action: release, kind: ledger.Stream, params: params{handle: {"hStream", 0}}},
 	{name: "cuStreamDestroy_v2", action: release, kind: ledger.Stream, params: params{handle: {"hStream", 0}}},
 	{name: "cuEventCreate", action: create, kind: ledger.Event, params: params{out: {"phEvent", 0}}},
@@ -119,8 +156,8 @@ var table = []row{
 	{name: "cuStreamBeginCaptureToGraph", action: beginCapture, params: params{stream: {"hStream", 0}, handle: {"hGraph", 8}}},
 	{name: "cuStreamEndCapture", action: endCapture, kind: ledger.Graph, params: params{stream: {"hStream", 0}, out: {"phGraph", 8}}},
 	{name: "cuEventRecord", action: recordEvent, params: params{handle: {"hEvent", 0}, stream: {"hStream", 8}}},
-	{name: "cuEventRecordWithFlags", action: recordEvent, params: params{handle: {"hEvent", 0}, stream: {"hStream", 8}}},
-	{name: "cuStreamWaitEvent", action: waitEvent, params: params{stream: {"hStream", 0}, handle: {"hEvent", 8}}},
+	{name: "cuEventRecordWithFlags", action: recordEvent, params: params{handle: {"hEvent", 0}, stream: {"hStream", 8}, narrow: {"flags", 16}}},
+	{name: "cuStreamWaitEvent", action: waitEvent, params: params{stream: {"hStream", 0}, handle: {"hEvent", 8}, narrow: {"Flags", 16}}},
 
 	// Graphs.
 	{name: "cuGraphCreate", action: createGraph, kind: ledger.Graph, params: params{out: {"phGraph", 0}}},

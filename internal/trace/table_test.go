@@ -17,7 +17,7 @@ func TestRowsMatchHeaders(t *testing.T) {
 		structs := headers.Read(t, "generated_cuda_meta.h")
 		conditions := []string{
 			"GPUMEM_DRIVER_DOMAIN == (int)CUPTI_CB_DOMAIN_DRIVER_API", "GPUMEM_ENTER == (int)CUPTI_API_ENTER",
-			"GPUMEM_OUT_OF_MEMORY == (int)CUDA_ERROR_OUT_OF_MEMORY", "GPUMEM_IDS >= (int)CUPTI_DRIVER_TRACE_CBID_SIZE",
+			fmt.Sprint("(int)CUPTI_DRIVER_TRACE_CBID_SIZE - 1 <= ", trace.LastKnownID), "GPUMEM_OUT_OF_MEMORY == (int)CUDA_ERROR_OUT_OF_MEMORY", "GPUMEM_IDS >= (int)CUPTI_DRIVER_TRACE_CBID_SIZE",
 		}
 		for ours, theirs := range map[string]string{
 			"site": "callbackSite", "name": "functionName", "params": "functionParams", "result": "functionReturnValue",
@@ -66,11 +66,10 @@ var suspect = regexp.MustCompile(`Alloc|Free|Create|Destroy|Release|Retain|[Rr]e
 
 // excluded says why each such function has no row.
 var excluded = map[string]string{
-	`^cu64|^cu(Array(3D)?Create|MemAlloc(Host|Pitch)?|MemFree|Memcpy([23]D|[ADH]to[ADH]|2DUnaligned)(Async)?)$`:                                        "takes 32-bit addresses, and no 64-bit program calls it",
-	`^cu(D3D|GL|EGL|VDPAU|Graphics)|^cuEventCreateFrom(EGL|NVN)Sync$`:                                                                                  "graphics interop: the memory belongs to the other API",
-	`External(Memory|Semaphore)|^cuIpc(Open|Close)MemHandle|^cuMem(Pool)?Import`:                                                                       "the memory belongs to its exporter",
-	`^cuMemMapArrayAsync$|^cuMulticastCreate$`:                                                                                                         "binds memory that cuMemCreate made, and is counted there",
-	`^cu(Tex|Surf)(Object|Ref)(Create|Destroy)$|^cuTensorMap`:                                                                                          "a view of memory that is counted",
+	`^cu64|^cu(Array(3D)?Create|MemAlloc(Host|Pitch)?|MemFree|Memcpy([23]D|[ADH]to[ADH]|2DUnaligned)(Async)?)$`: "takes 32-bit addresses, and no 64-bit program calls it",
+	`^cu(D3D|GL|EGL|VDPAU|Graphics)|^cuEventCreateFrom(EGL|NVN)Sync$`:                                           "graphics interop: the other API owns the memory, and its headers are not checked",
+	`^cuMemMapArrayAsync$`:                    "binds memory that cuMemCreate made, and is counted there",
+	`^cuTexRef(Create|Destroy)$|^cuTensorMap`: "a view of memory that is counted",
 	`^cuLink(Create|Destroy)|UserObject|^cuLaunchHostFunc|[Rr]egister\w*(Callback|AsyncNotification)$`:                                                 "host-side state, which takes no device memory",
 	`^cuGraphConditionalHandleCreate$|^cuFuncLoad$`:                                                                                                    "ends with its graph or module, which is counted",
 	`GetParams$|FindInClone$|IsLoaded$|GetLoadingMode$|^cuMemGetAllocation`:                                                                            "a query",

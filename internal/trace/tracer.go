@@ -20,8 +20,8 @@ import (
 const (
 	maxIDs = 2048
 
-	modeOurs, modeOursFailing, modeCalibrating                         = 1, 2, 3
-	switchCaptures, switchInjections, switchSerialisers, switchDetails = 0, 1, 2, 3
+	modeOurs, modeOursFailing, modeCalibrating                                         = 1, 2, 3
+	switchCaptures, switchInjections, switchSerialisers, switchDetails, switchLockstep = 0, 1, 2, 3, 4
 )
 
 // active is the process's tracer: CUPTI allows one subscriber.
@@ -45,6 +45,9 @@ type Tracer struct {
 	mu sync.Mutex
 	contexts
 	pools map[uintptr]pool
+	green map[uintptr]int // the device of each green context
+	audits
+	footprints
 	virtual
 	graphs
 	kernels
@@ -55,8 +58,9 @@ type Tracer struct {
 
 // Start subscribes to CUPTI and proves that its callbacks arrive.
 func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *meter.Meter) (*Tracer, error) {
-	t := &Tracer{cupti: cupti, meter: m, driver: driver, ledger: l, pools: map[uintptr]pool{}}
+	t := &Tracer{cupti: cupti, meter: m, driver: driver, ledger: l, pools: map[uintptr]pool{}, green: map[uintptr]int{}}
 	t.initGraphs()
+	t.blocks, t.mappings, t.descriptors = map[uintptr][]*block{}, map[uintptr][]mapping{}, map[int]descriptor{}
 	if err := cmp.Or(learnCgo(), t.matchRows()); err != nil {
 		return nil, err
 	}
@@ -108,7 +112,7 @@ func (t *Tracer) matchRows() error {
 		r := row{name: name, action: unknown}
 		if listed := byName[name]; listed != nil {
 			r = *listed
-		} else if !known[unversioned(name)] {
+		} else if !known[unversioned(name)] && (id <= lastKnownID || !mayMatter(name)) {
 			continue
 		}
 		r.api, r.perThread = unversioned(name), name != full

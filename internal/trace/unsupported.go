@@ -26,3 +26,6 @@ func leaveGate()                           {}
 func takeTurn() bool                       { return false }
 func giveTurn()                            {}
 func nativeFrames(uintptr) []stack.Address { return nil }
+
+func beginStill() uint64   { return 0 }
+func endStill(uint64) bool { return false }

@@ -3,20 +3,23 @@ package trace
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
 )
 
-// block is memory from cuMemCreate. It lives until it has neither a handle nor a mapping.
+// block is memory from cuMemCreate. It lives until it has no handle, no mapping and nothing exported.
 type block struct {
 	handle            uintptr
 	born              uint64 // also its id in the ledger, since handles are reused
 	handles, mappings int
+	exports           int    // open descriptors, and imports of those
+	origin            *block // for an import of this process's own
 }
 
 type mapping struct {
-	block *block // nil if it was imported, or is older than the trace
+	block *block // nil if it is older than the trace
 	size  uintptr
 	born  uint64
 }
@@ -24,12 +27,17 @@ type mapping struct {
 // Each index lists oldest first: a handle or an address can be handed out again
 // before the call that released it has returned.
 type virtual struct {
-	blocks   map[uintptr][]*block
-	mappings map[uintptr][]mapping
+	blocks      map[uintptr][]*block
+	mappings    map[uintptr][]mapping
+	descriptors map[int]descriptor
+	exported    atomic.Int32
 }
 
 func (t *Tracer) changeVirtual(c *call) {
-	if c.row.action == createBlock {
+	if c.row.action != importBlock {
+		t.noticeClosed()
+	}
+	if c.row.action == createBlock || c.row.action == importBlock {
 		t.createBlock(c)
 		return
 	}
@@ -50,15 +58,19 @@ func (t *Tracer) changeVirtual(c *call) {
 func (t *Tracer) createBlock(c *call) {
 	t.identify(c)
 	kind := ledger.HostVirtual
-	if device := deviceOf(cuda.Foreign[cuda.Placement](c.arg(desc))); device >= 0 {
+	if c.row.action == importBlock {
+		kind = ledger.Import
+	} else if device := deviceOf(cuda.Foreign[cuda.Placement](c.arg(desc))); device >= 0 {
 		kind, c.Device = ledger.Virtual, device
 	}
 	b := &block{handle: c.made(), born: c.Tick, handles: 1}
 	t.ledger.Alloc(&c.Call, kind, uintptr(b.born), int64(c.arg(size)))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.blocks == nil {
-		t.blocks, t.mappings = map[uintptr][]*block{}, map[uintptr][]mapping{}
+	if c.arg(narrow) == cuda.HandleDescriptor {
+		if b.origin = t.descriptors[int(c.arg(other))].block; b.origin != nil {
+			b.origin.exports++
+		}
 	}
 	t.blocks[b.handle] = append(t.blocks[b.handle], b)
 }
@@ -67,17 +79,13 @@ func (t *Tracer) createBlock(c *call) {
 func (t *Tracer) touchBlocks(c *call) (ids []uintptr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.blocks == nil {
-		return nil
-	}
 	drop := func(b *block, count *int) {
-		if c.result == 0 {
-			if *count--; b.handles+b.mappings > 0 {
-				return
-			}
-			deleteFrom(t.blocks, b.handle, slices.Index(t.blocks[b.handle], b))
+		if c.result != 0 {
+			ids = append(ids, uintptr(b.born))
+			return
 		}
-		ids = append(ids, uintptr(b.born))
+		*count--
+		ids = append(ids, t.ended(b)...)
 	}
 	switch c.row.action {
 	case mapBlock:
@@ -101,6 +109,21 @@ func (t *Tracer) touchBlocks(c *call) (ids []uintptr) {
 		}
 	}
 	return ids
+}
+
+// ended returns the ids of a block and of the one that it imports, if nothing keeps them alive any more.
+func (t *Tracer) ended(b *block) (ids []uintptr) {
+	if i := slices.Index(t.blocks[b.handle], b); i >= 0 && b.handles+b.mappings == 0 {
+		deleteFrom(t.blocks, b.handle, i)
+	}
+	if b.handles+b.mappings+b.exports > 0 {
+		return nil
+	}
+	if b.origin != nil {
+		b.origin.exports--
+		ids = t.ended(b.origin)
+	}
+	return append(ids, uintptr(b.born))
 }
 
 func (t *Tracer) blockOf(handle uintptr, tick uint64) *block {

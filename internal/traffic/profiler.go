@@ -11,7 +11,10 @@ import (
 )
 
 // Both metrics fit in one pass, so no kernel is replayed.
-var metricNames = [...]string{"dram__bytes_read.sum", "dram__bytes_write.sum"}
+// Some chips have them under the second pair of names.
+var metricNames = [][2]string{{"dram__bytes_read.sum", "dram__bytes_write.sum"}, {"dram__bytes_op_read.sum", "dram__bytes_op_write.sum"}}
+
+const count = 2
 
 // Profiler counts the kernels of one context.
 type Profiler struct {
@@ -41,13 +44,9 @@ func Start(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, *doubt.Do
 		return nil, doubt.Of(doubt.NoProfiler)
 	}
 	p := &Profiler{cupti: cupti}
-	const count = uint64(len(metricNames))
-	p.names = cuda.PinSlice(&p.pins, []uintptr{p.pins.String(metricNames[0]), p.pins.String(metricNames[1])})
-
 	step(p, "cuptiProfilerInitialize", cuda.Sized{})
 	chip := step(p, "cuptiDeviceGetChipName", cuda.ChipName{Device: uint64(device)}).Name
-	p.host = step(p, "cuptiProfilerHostInitialize", cuda.HostOpen{Type: cuda.RangeProfiler, Chip: chip}).Host
-	step(p, "cuptiProfilerHostConfigAddMetrics", cuda.HostMetrics{Host: p.host, Names: p.names, Count: count})
+	p.chooseMetrics(chip)
 	configLength := step(p, "cuptiProfilerHostGetConfigImageSize", cuda.HostConfigSize{Host: p.host}).Length
 	config := cuda.PinSlice(&p.pins, make([]byte, configLength))
 	step(p, "cuptiProfilerHostGetConfigImage", cuda.HostConfig{Host: p.host, Length: configLength, Config: config})
@@ -70,6 +69,21 @@ func Start(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, *doubt.Do
 	return p, nil
 }
 
+// chooseMetrics takes the first pair of names that the chip has.
+func (p *Profiler) chooseMetrics(chip uintptr) {
+	for i, names := range metricNames {
+		if p.host = step(p, "cuptiProfilerHostInitialize", cuda.HostOpen{Type: cuda.RangeProfiler, Chip: chip}).Host; p.err != nil {
+			return
+		}
+		p.names = cuda.PinSlice(&p.pins, []uintptr{p.pins.String(names[0]), p.pins.String(names[1])})
+		if step(p, "cuptiProfilerHostConfigAddMetrics", cuda.HostMetrics{Host: p.host, Names: p.names, Count: count}); p.err == nil || i == len(metricNames)-1 {
+			return
+		}
+		p.err = nil
+		step(p, "cuptiProfilerHostDeinitialize", cuda.HostClose{Host: p.host})
+	}
+}
+
 // Stop ends counting and, if wanted, returns the traffic of each launch in order.
 // The context must be idle and current.
 func (p *Profiler) Stop(wanted bool) (launches []outcome.DRAM, why *doubt.Doubt) {
@@ -80,7 +94,7 @@ func (p *Profiler) Stop(wanted bool) (launches []outcome.DRAM, why *doubt.Doubt)
 	if p.err == nil && complete == 0 && ranges > 0 {
 		return nil, doubt.Of(doubt.NotOnePass)
 	}
-	values := make([]float64, len(metricNames))
+	values := make([]float64, count)
 	for i := uint64(0); wanted && i < ranges; i++ {
 		step(p, "cuptiProfilerHostEvaluateToGpuValues", cuda.HostEvaluate{
 			Host: p.host, Data: p.data, Length: p.length, Range: i,

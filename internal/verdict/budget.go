@@ -42,7 +42,7 @@ func (l *Limits) OnlyLeaks() bool {
 	return true
 }
 
-// Budget is a limit on one of the ledger's counts.
+// Budget is a limit on a figure that call sites have shares of.
 type Budget struct {
 	Figure outcome.Figure
 	PerRun bool
@@ -52,6 +52,7 @@ type Budget struct {
 // Budgets lists them all.
 var Budgets = []Budget{
 	{outcome.Peak, false, ledger.AtPeak},
+	{outcome.RealPeak, false, ledger.AtPeak},
 	{outcome.Allocs, true, ledger.Allocated},
 	{outcome.AllocBytes, true, ledger.Allocated},
 	{outcome.Copied, true, ledger.Copied},

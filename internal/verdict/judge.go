@@ -81,7 +81,7 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 		v.Doubts = append(v.Doubts, Doubt{Doubt: d})
 	}
 	for i, c := range o.Counters {
-		if c.After > c.Before {
+		if c.After > c.Before && c.After-c.Before != workspaces(o) {
 			v.find(Finding{Kind: CounterGrew, Index: i, Value: c.After, Bound: c.Before})
 		}
 	}

@@ -61,3 +61,13 @@ func (v *Verdict) growth() {
 		}
 	}
 }
+
+// workspaces returns the bytes that known libraries took from their own allocators, to keep. Their counters include those.
+func workspaces(o *outcome.Outcome) (bytes int64) {
+	for _, h := range o.Noted {
+		if h.Kind.OnDevice() && !h.Warm && h.Site.PinnedUse == known.Kept && !known.IsNVIDIA(h.Site.Caller()) {
+			bytes += h.Bytes
+		}
+	}
+	return bytes
+}

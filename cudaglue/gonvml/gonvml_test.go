@@ -1,0 +1,59 @@
+//go:build nvml
+
+package gonvml
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+func TestMain(m *testing.M) { cudatest.Main(m) }
+
+func TestOrdinalGoesByUUID(t *testing.T) {
+	g := cudatest.Open(t)
+	named := func(uuid string) nvml.Device {
+		return &mock.Device{GetUUIDFunc: func() (string, nvml.Return) { return uuid, nvml.SUCCESS }}
+	}
+	last := g.Driver.Devices - 1
+	if ordinal, err := Ordinal(named("GPU-" + g.Driver.UUID(last))); ordinal != last || err != nil {
+		t.Errorf("got %d and %v", ordinal, err)
+	}
+	_, err := Ordinal(named("GPU-hidden"))
+	cudatest.Contains(t, fmt.Sprint(err), "CUDA_VISIBLE_DEVICES")
+}
+
+func TestDescendantsAreCountedOrDoubtedButNeverZero(t *testing.T) {
+	cudatest.Open(t)
+	child := exec.CommandContext(t.Context(), "sleep", "60")
+	cudatest.Must(0, child.Start())
+	t.Cleanup(func() { _ = child.Wait() }) // it has been killed
+	pid, self, stranger := uint32(child.Process.Pid), nvml.ProcessInfo{Pid: uint32(os.Getpid())}, nvml.ProcessInfo{Pid: 1, UsedGpuMemory: 9}
+	for says, c := range map[string]struct {
+		users  []nvml.ProcessInfo
+		result nvml.Return
+	}{
+		"grew by 7":             {users: []nvml.ProcessInfo{stranger, {Pid: pid, UsedGpuMemory: 7}}},
+		"<nil> <nil>":           {users: []nvml.ProcessInfo{stranger, self}},
+		"has no figure":         {users: []nvml.ProcessInfo{{Pid: pid, UsedGpuMemory: cuda.NVMLUnknown}}},
+		"may be the host's":     {users: []nvml.ProcessInfo{stranger}},
+		"not list the device's": {result: nvml.ERROR_NOT_SUPPORTED},
+	} {
+		var users []nvml.ProcessInfo
+		var result nvml.Return
+		d := &mock.Device{GetComputeRunningProcessesFunc: func() ([]nvml.ProcessInfo, nvml.Return) { return users, result }}
+		r, err := gpumemtest.Measure(func() { users, result = c.users, c.result }, gpumemtest.Counter("runners", Descendants(d)), gpumemtest.Grace(0))
+		if cudatest.Contains(t, fmt.Sprint(r.Err(), err), says); err != nil && (r.Err() != nil || !errors.Is(err, gpumemtest.ErrUnavailable)) {
+			t.Errorf("%s: got %v and %v, want only a doubt", says, r.Err(), err)
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package gpumemtest_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+// Untraced calls break the ledger's model on purpose.
+func TestDriverCorrectsABrokenModel(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		stream, unseen := g.Stream(), g.Source.Untraced
+		r := measure(t, func() { address := g.Alloc(1); unseen(func() { g.Free(address) }) })
+		passes(t, r)
+		notes(t, r, "no longer had 1 allocation")
+
+		graph := g.Capture(stream, func() { g.Make("cuMemAllocAsync", KiB, stream) })
+		for says, block := range map[string]func(){
+			"3 B more":    func() { g.Make("cuMemAllocAsync", 3, stream) },
+			"32 MiB more": func() { launchAndDestroy(g, graph, 0, stream, 1) },
+		} {
+			before := gpumemtest.TakeSnapshot(t)
+			_, err := gpumemtest.Measure(func() { unseen(block) })
+			couldNotMeasure(t, err, says+" than gpumem can account for")
+			cudatest.Contains(t, gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t)), "could not measure: the trace missed something")
+			passes(t, measure(t, func() {}))
+		}
+	})
+}
+
+var programs = flag.Int("programs", 150, "how many random driver programs to compare with the driver's own answers")
+
+// program is a random user of the driver. It does not know what is alive: it asks.
+type program struct {
+	*cudatest.GPU
+	*rand.Rand
+	streams, pools []uintptr
+	event          uintptr
+	sizes          map[uintptr]int64 // of every address that it has been given
+}
+
+func (p *program) alive(address uintptr) bool {
+	reply, err := p.Driver.GetAll(p.Context, "cuMemGetAddressRange_v2", cuda.Out, cuda.Out, address)
+	return err == nil && reply[0] == address
+}
+
+func pick(p *program, from []uintptr) uintptr { return from[p.IntN(len(from))] }
+
+func (p *program) allocate(stream uintptr, ways int) (address uintptr) {
+	size := uintptr(1 + p.IntN(5000))
+	switch p.IntN(ways) {
+	case 0:
+		address = p.Make("cuMemAllocAsync", size, stream)
+	case 1:
+		address = p.Make("cuMemAllocFromPoolAsync", size, pick(p, p.pools), stream)
+	default:
+		address = p.Alloc(size)
+	}
+	p.sizes[address] = int64(size)
+	return address
+}
+
+func (p *program) free() {
+	p.Call("cuCtxSynchronize")
+	live := slices.DeleteFunc(slices.Sorted(maps.Keys(p.sizes)), func(address uintptr) bool { return !p.alive(address) })
+	if len(live) > 0 {
+		p.Call([]string{"cuMemFree_v2", "cuMemFreeAsync"}[p.IntN(2)], pick(p, live), pick(p, p.streams))
+	}
+}
+
+func (p *program) graph() {
+	origin, side, outside, joins := p.streams[0], p.streams[1], p.streams[2], p.IntN(2) == 0
+	follow := func(follower, leader uintptr) {
+		if joins {
+			p.Call("cuEventRecord", p.event, leader)
+			p.Call("cuStreamWaitEvent", follower, p.event, 0)
+		}
+	}
+	p.Call("cuStreamBeginCapture_v2", origin, cuda.CaptureRelaxed)
+	follow(side, origin)
+	for range p.IntN(4) {
+		stream := pick(p, []uintptr{origin, side, outside})
+		if address := p.allocate(stream, 2); p.IntN(2) == 0 {
+			p.Call("cuMemFreeAsync", address, stream)
+		}
+	}
+	follow(origin, side)
+	graph := p.Call("cuStreamEndCapture", origin, cuda.Out)
+	flags := uintptr(p.IntN(2))
+	launchAndDestroy(p.GPU, graph, flags, origin, p.IntN(2+int(flags)))
+}
+
+// virtual makes a block, maps it, and lets go of some of that.
+func (p *program) virtual(where uintptr) (leaked int64) {
+	base, block := p.Make("cuMemAddressReserve", 2*MiB, 0, 0, 0), p.Make("cuMemCreate", 2*MiB, where, 0)
+	p.Call("cuMemMap", base, 2*MiB, 0, block, 0)
+	p.Call("cuMemRelease", block)
+	if p.IntN(2) == 0 {
+		p.Call("cuMemUnmap", base, 2*MiB)
+	}
+	again, err := p.Try("cuMemRetainAllocationHandle", cuda.Out, base)
+	if err != nil {
+		return 0
+	}
+	p.Call("cuMemRelease", again)
+	return 2 * MiB
+}
+
+func TestLedgerAgreesWithTheDriverOnRandomPrograms(t *testing.T) {
+	cudatest.Child(t, want{Flags: []string{fmt.Sprint("-programs=", *programs)}, Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		where := placement(g, 0)
+		p := &program{GPU: g, streams: []uintptr{g.Stream(), g.Stream(), g.Stream()}, event: g.Make("cuEventCreate", 2)}
+		p.pools = []uintptr{g.Make("cuDeviceGetDefaultMemPool", 0), g.Make("cuMemPoolCreate", where)}
+		for seed := range uint64(*programs) {
+			p.Rand, p.sizes = rand.New(rand.NewPCG(seed, 0)), map[uintptr]int64{}
+			var leaked int64
+			r := measure(t, func() {
+				for range p.IntN(12) {
+					switch p.IntN(8) {
+					case 0, 1:
+						p.allocate(pick(p, p.streams), 3)
+					case 2, 3:
+						p.graph()
+					case 4:
+						leaked += p.virtual(where)
+					default:
+						p.free()
+					}
+				}
+			})
+			for address, size := range p.sizes {
+				if p.alive(address) {
+					leaked += size
+					p.Free(address)
+				}
+			}
+			omits(t, r, "no longer had")
+			equal(t, fmt.Sprint("what program ", seed, " leaked"), int64(r.Leaked), leaked)
+		}
+	})
+}

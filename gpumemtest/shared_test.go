@@ -1,0 +1,75 @@
+//go:build linux && cgo
+
+package gpumemtest_test
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/cudatest"
+)
+
+func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
+	g := cudatest.Open(t)
+	where := cudatest.Ref(g, &[4]cuda.Placement{{Type: cuda.AllocationPinned, Handles: cuda.HandleDescriptor, Location: cuda.LocationDevice}})
+	share := func(closes, releases bool) func() {
+		return func() {
+			block := g.Make("cuMemCreate", 2*MiB, where, 0)
+			fd := g.Make("cuMemExportToShareableHandle", block, cuda.HandleDescriptor, 0)
+			g.Call("cuMemRelease", block)
+			imported := g.Make("cuMemImportFromShareableHandle", fd, cuda.HandleDescriptor)
+			if closes {
+				cudatest.Must(0, syscall.Close(int(fd)))
+			}
+			if releases {
+				g.Call("cuMemRelease", imported)
+			}
+		}
+	}
+	agrees(t, 0, share(true, true))
+	fails(t, agrees(t, 2*MiB, share(false, true)), "1 exported descriptor", "cuMemExportToShareableHandle", "shared_test.go")
+	fails(t, agrees(t, 2*MiB, share(true, false)), "1 imported handle", "cuMemImportFromShareableHandle")
+}
+
+func TestTextureAndSurfaceObjectsAreHandles(t *testing.T) {
+	g := cudatest.Open(t)
+	const loadAndStore = 2
+	array := g.Make("cuArray3DCreate_v2", cudatest.Ref(g, &cuda.Array3D{Width: 8, Height: 8, Format: cuda.FormatFloat, Channels: 1, Flags: loadAndStore}))
+	resource, sampling := cudatest.Ref(g, &[18]uintptr{1: array}), cudatest.Ref(g, new([16]uintptr))
+	for kind, noun := range map[string]string{"cuTexObject": "texture", "cuSurfObject": "surface"} {
+		agrees(t, 0, func() { g.Call(kind+"Destroy", g.Make(kind+"Create", resource, sampling, 0)) })
+		fails(t, measure(t, func() { g.Make(kind+"Create", resource, sampling, 0) }, gpumemtest.Runs(3)), "leaked 3 "+noun+" objects", "shared_test.go")
+	}
+}
+
+func TestOpenIPCMemoryIsALeak(t *testing.T) {
+	const size = 256 * MiB
+	g, handle := cudatest.Open(t), new([64]byte)
+	if text := os.Getenv("IPC_HANDLE"); text != "" {
+		cudatest.Must(hex.Decode(handle[:], []byte(text)))
+		library := cudatest.Build(t, "libipc.so", "cc", "-fPIC", "testdata/ipc.c")
+		open := func() uintptr {
+			var address uintptr
+			_ = g.Driver.Do(g.Context, func() error {
+				caller(t, library)("ipc_open", g.Driver.Symbol("cuIpcOpenMemHandle_v2"), cudatest.Ref(g, &address), cudatest.Ref(g, handle))
+				return nil
+			})
+			return address
+		}
+		agrees(t, 0, func() { g.Call("cuIpcCloseMemHandle", open()) })
+		fails(t, agrees(t, size, func() { open() }), "cuIpcOpenMemHandle", "shared_test.go", "another process's memory")
+		return
+	}
+	if copy(handle[:], cuda.BytesOf(int64(size))); !g.Simulated {
+		g.Call("cuIpcGetMemHandle", cudatest.Ref(g, handle), g.Buffer(size))
+	}
+	if output, err := cudatest.Command(context.Background(), t, want{Env: []string{fmt.Sprintf("IPC_HANDLE=%x", *handle)}}).CombinedOutput(); err != nil {
+		t.Errorf("the importer: %v\n%s", err, output)
+	}
+}
