@@ -44,7 +44,9 @@ func Check(t testing.TB, opts ...Option) {
 			return
 		}
 		// A skipped test's log is rarely read, so its leaks pass to the check around it.
-		tell(t, verdict.Judge(plan.Limits, check.Finish(!t.Skipped())))
+		v := judge(plan, check.Finish(!t.Skipped()))
+		record(t, v)
+		tell(t, v)
 	})
 	check.Begin()
 }
@@ -71,6 +73,9 @@ func AllocsPerRun(t testing.TB, runs int, f func()) float64 {
 func Measure(f func(), opts ...Option) (Report, error) {
 	defer measure.KeepThread()()
 	plan, err := newPlan(inRun, opts)
+	if err == nil && plan.Baseline {
+		err = errBaselineNeedsTest
+	}
 	if err != nil {
 		return Report{}, fmt.Errorf("gpumem: %w", err)
 	}
@@ -100,7 +105,7 @@ func run(plan measure.Plan, f func(), judged bool) (*verdict.Verdict, error) {
 	}
 	defer check.Abandon()
 	check.Run(f)
-	return verdict.Judge(plan.Limits, check.Finish(judged)), nil
+	return judge(plan, check.Finish(judged)), nil
 }
 
 func runFor(t testing.TB, plan measure.Plan, f func()) Report {
@@ -111,6 +116,7 @@ func runFor(t testing.TB, plan measure.Plan, f func()) Report {
 		stop.Test(t, err)
 		return Report{}
 	}
+	record(t, v)
 	r := newReport(v)
 	if err := failOrNote(t, v, r.Notes); err != nil {
 		stop.Test(t, err)
@@ -125,5 +131,11 @@ func planFor(t testing.TB, at entryPoint, opts []Option) measure.Plan {
 		stop.Test(t, err)
 	}
 	plan.Name, plan.Test = t.Name(), testinfo.Of(t)
+	if plan.Baseline {
+		plan.Record = nextRecord(t)
+	}
+	if !plan.OnlyCounts {
+		noteOwnCheck(t)
+	}
 	return plan
 }

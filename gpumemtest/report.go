@@ -2,6 +2,7 @@ package gpumemtest
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/render"
@@ -64,7 +65,7 @@ type Holding struct {
 	Stack  []Frame // innermost first
 }
 
-// Leak is a Holding that survived reclaim. It is listed even if MaxLeak permits it.
+// Leak is a Holding that survived reclaim. It is listed even if MaxLeak or a baseline permits it.
 type Leak struct {
 	Holding
 	Stray    bool // it came from a thread or goroutine that the check did not start
@@ -133,7 +134,10 @@ func newReport(v *verdict.Verdict) Report {
 	if o.Gauge != nil {
 		r.Method, r.Resolution = Gauge, Bytes(o.Gauge.Step)
 	}
-	for _, h := range ledger.Alike(v.Leaks) {
+	for _, h := range v.Known {
+		r.Leaked += Bytes(h.Bytes)
+	}
+	for _, h := range ledger.Alike(slices.Concat(v.Leaks, v.Known)) {
 		r.Leaks = append(r.Leaks, Leak{newHolding(h), h.Stray, h.TornDown})
 	}
 	var copies [3]ledger.Amount

@@ -9,7 +9,7 @@ import (
 
 // Variables are those that can change a verdict.
 var Variables = []string{
-	"GPUMEM_DEVICE", "GPUMEM_CUPTI", "GPUMEM_STACK", "CUDA_VISIBLE_DEVICES",
+	"GPUMEM_DEVICE", "GPUMEM_CUPTI", "GPUMEM_STACK", "GPUMEM_UPDATE", "CUDA_VISIBLE_DEVICES",
 	"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING",
 }
 
@@ -44,8 +44,14 @@ func Read() (s Settings, err error) {
 	if value := os.Getenv("GPUMEM_STACK"); fold(value) != "" && !FullStacks() {
 		return s, fmt.Errorf("GPUMEM_STACK=%q is unknown; set it to full, or leave it unset", value)
 	}
+	if value := os.Getenv("GPUMEM_UPDATE"); fold(value) != "" && fold(value) != "0" && !Updating() {
+		return s, fmt.Errorf("GPUMEM_UPDATE=%q is unknown; set it to 1, or leave it unset", value)
+	}
 	return s, nil
 }
+
+// Updating reports whether baselines are to be recorded instead of compared.
+func Updating() bool { return fold(os.Getenv("GPUMEM_UPDATE")) == "1" }
 
 // FullStacks reports whether reports are to show every frame.
 func FullStacks() bool { return fold(os.Getenv("GPUMEM_STACK")) == "full" }

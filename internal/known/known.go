@@ -92,6 +92,14 @@ func (l *Library) switchedOff(environment []string) bool {
 	})
 }
 
+// Setting returns the variable and value that switch the pool off, or "" if there is none or the user has set one of them.
+func (l *Library) Setting() string {
+	if len(l.Env) == 0 || slices.ContainsFunc(l.Env, func(v [2]string) bool { _, set := os.LookupEnv(v[0]); return set }) {
+		return ""
+	}
+	return l.Env[0][0] + "=" + l.Env[0][1]
+}
+
 // StartedSwitchedOff reports whether the process started with the pool off. A variable that is set later may come too late.
 func (l *Library) StartedSwitchedOff() bool {
 	environment, _ := os.ReadFile("/proc/self/environ") // without it, the pool may be on

@@ -31,6 +31,7 @@ func Notes(v *verdict.Verdict) []string {
 func notes(v *verdict.Verdict) (texts []string) {
 	o := v.Outcome
 	note := func(format string, args ...any) { texts = append(texts, fmt.Sprintf(format, args...)) }
+	texts = baselineNotes(v)
 	once, harmless := ": a one-time cost, not a leak", "; not a leak"
 	if slices.ContainsFunc(v.Findings, func(f verdict.Finding) bool { return f.Kind == verdict.Leak || f.Kind == verdict.Growth }) {
 		once, harmless = ", which is not counted above", "; that is not counted above"

@@ -51,6 +51,10 @@ func word(v *verdict.Verdict, f verdict.Finding) finding {
 		return growthFinding(o, f)
 	case verdict.OverBudget:
 		return budgetFinding(o, f)
+	case verdict.OverBaseline:
+		return overBaseline(v, f)
+	case verdict.NoBaseline:
+		return noBaseline(v)
 	case verdict.Finalizer:
 		return finding{finalized(f.Sites) + " was freed only by a finalizer or cleanup, which ExplicitFree forbids", sharesTable(f.Sites),
 			"Free it when you are done with it: the collector does not know that the device is filling up."}

@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"github.com/gpumem/gpumem/internal/baseline"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 )
@@ -14,6 +15,12 @@ type Limits struct {
 	Streams               []uintptr
 	// OnlyCounts asserts nothing, but needs the counts and the peak to be exact.
 	OnlyCounts bool
+
+	Baseline    bool             // it needs the figures that a record holds
+	Record      baseline.Check   // the zero value if it has none
+	Recorded    baseline.Figures // nil if they are missing
+	OtherDevice bool             // they are missing, but the other kind of device has some
+	Recording   bool
 }
 
 // Unlimited is the limit of a figure that was not asked for.
@@ -29,7 +36,7 @@ func NoLeak() (l Limits) {
 
 // Asks reports whether the check needs a figure.
 func (l *Limits) Asks(f outcome.Figure) bool {
-	return l.Max[f] != Unlimited || f == outcome.Totals && l.OnlyCounts
+	return l.Max[f] != Unlimited || f == outcome.Totals && l.OnlyCounts || l.Baseline && recordedAs[f] != ""
 }
 
 // OnlyLeaks reports whether the check needs no other figure.

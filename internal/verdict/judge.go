@@ -4,6 +4,7 @@ package verdict
 import (
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/baseline"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
@@ -18,6 +19,8 @@ type Verdict struct {
 
 	Leaks     []ledger.Holding // the survivors that are not ignored, whether or not they are permitted
 	Leaked    int64
+	Known     []ledger.Holding // leaks that the record permits; they are no part of Leaks or Leaked
+	Now       baseline.Figures // what a record of this outcome would hold, or nil
 	Finalized []ledger.Share
 }
 
@@ -34,6 +37,8 @@ const (
 	Finalizer
 	HeapLeak
 	CounterGrew
+	OverBaseline
+	NoBaseline
 )
 
 // Finding is a broken limit.
@@ -77,6 +82,7 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	} else if !v.OnlyCounts {
 		v.doubt(outcome.Leaks, o.Figures[outcome.Leaks].Doubt)
 	}
+	v.baseline()
 	for _, d := range o.Doubts {
 		v.Doubts = append(v.Doubts, Doubt{Doubt: d})
 	}

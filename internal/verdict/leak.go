@@ -31,6 +31,9 @@ func (v *Verdict) leaks() {
 	if v.Leaks, v.Leaked, handles = v.notIgnored(o.Survivors); v.OnlyCounts {
 		return
 	}
+	if v.setKnownApart(); v.Known != nil {
+		_, _, handles = v.notIgnored(v.Leaks)
+	}
 	if v.Leaked > bound || handles {
 		v.find(Finding{Kind: Leak, Value: v.Leaked, Bound: bound})
 	} else if alive, bytes, handles := v.notIgnored(o.Doubted); v.Leaked+bytes > bound || handles || o.MoreDoubted {

@@ -1,0 +1,192 @@
+package gpumemtest
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+	_ "unsafe" // for go:linkname
+
+	"github.com/gpumem/gpumem/internal/baseline"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/stop"
+	"github.com/gpumem/gpumem/internal/survey"
+	"github.com/gpumem/gpumem/internal/testinfo"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+// The code that gpumem test adds to a package reaches surveyStart and surveyTest by go:linkname, so that they are no API.
+
+var surveyed struct {
+	sync.Mutex
+	start   sync.Once
+	folder  survey.Folder
+	root    *testing.T
+	results []survey.Result
+	hasOwn  map[string]bool // for each running test, whether it has opened a check of its own
+}
+
+//go:linkname surveyStart
+func surveyStart() bool {
+	surveyed.start.Do(func() {
+		render.PackageDir()
+		if surveyed.folder = survey.Folder(os.Getenv(survey.Variable)); surveyed.folder == "" {
+			restartSwitchedOff()
+		}
+		_ = os.Setenv(survey.Variable, survey.Child) // the name is valid
+		surveyed.hasOwn = map[string]bool{}
+	})
+	return true
+}
+
+// restartSwitchedOff starts the binary again with the switches of its libraries' pools, which are read as a library loads.
+func restartSwitchedOff() {
+	environment := os.Environ()
+	for _, library := range known.Loaded() {
+		if setting := library.Setting(); setting != "" {
+			fmt.Fprintln(os.Stderr, render.Switched(setting, library.Name))
+			environment = append(environment, setting)
+		}
+	}
+	if self, err := os.Executable(); err == nil && len(environment) > len(os.Environ()) {
+		_ = syscall.Exec(self, os.Args, environment) // otherwise the pool is a doubt, which names the switch
+	}
+}
+
+// noteOwnCheck tells the survey to leave a test alone.
+func noteOwnCheck(t testing.TB) {
+	surveyed.Lock()
+	defer surveyed.Unlock()
+	if _, running := surveyed.hasOwn[t.Name()]; running {
+		surveyed.hasOwn[t.Name()] = true
+	}
+}
+
+// enter reports whether this call is the start of a test, and not one from another test or a second run.
+func enter(t *testing.T, name string) bool {
+	surveyed.Lock()
+	defer surveyed.Unlock()
+	if _, running := surveyed.hasOwn[name]; running || t == nil || t.Name() != name || surveyed.folder == survey.Child {
+		return false
+	}
+	surveyed.hasOwn[name] = false
+	if test := testinfo.Of(t); surveyed.folder == "" && test != nil && surveyed.root != test.Root() {
+		surveyed.root, surveyed.results = test.Root(), nil
+		surveyed.root.Cleanup(func() { fmt.Println(render.Summary(surveyed.results)) })
+	}
+	return true
+}
+
+//go:linkname surveyTest
+func surveyTest(t *testing.T, pkg, name string, test func(*testing.T)) {
+	if surveyStart(); !enter(t, name) {
+		return
+	}
+	t.Helper()
+	s := &testSurvey{t: t, test: test, began: time.Now(), result: survey.Result{Package: pkg, Test: name}}
+	t.Cleanup(s.leave)
+	if err := surveyCheck(t, s.tell); err != nil {
+		s.result.Doubts = []string{err.Error()}
+		if stop.Fails(err) {
+			t.Error(stop.Explain(err))
+		}
+	}
+}
+
+// surveyCheck is Check with another ending.
+func surveyCheck(t *testing.T, end func(measure.Plan, *outcome.Outcome)) error {
+	t.Helper()
+	defer measure.KeepThread()()
+	plan, _ := newPlan(inCheck, nil) // only an option can be wrong
+	plan.Name, plan.Test, plan.ToTheEnd, plan.Record = t.Name(), testinfo.Of(t), true, baseline.Check{Test: t.Name()}
+	check, err := measure.Open(plan)
+	if err != nil {
+		return err
+	}
+	t.Cleanup(func() {
+		t.Helper()
+		defer measure.KeepThread()()
+		if stack.Panicking() {
+			check.Abandon()
+			return
+		}
+		end(plan, check.Finish(!t.Skipped()))
+	})
+	check.Begin()
+	return nil
+}
+
+// testSurvey is the check that gpumem test adds to one test.
+type testSurvey struct {
+	t      *testing.T
+	test   func(*testing.T)
+	began  time.Time
+	result survey.Result
+}
+
+func usedNoGPU(d verdict.Doubt) bool { return d.Is(doubt.NoContext) }
+
+func (s *testSurvey) tell(plan measure.Plan, o *outcome.Outcome) {
+	t := s.t
+	t.Helper()
+	v := judge(plan, o)
+	s.result.Measured = !slices.ContainsFunc(v.Doubts, usedNoGPU) || o.Total.Allocated.Count > 0
+	if s.result.Simulated = o.Simulated; o.Figures[outcome.Peak].Precision != outcome.Unknown {
+		s.result.Peak = o.Peak
+	}
+	surveyed.Lock()
+	hasOwn := surveyed.hasOwn[t.Name()]
+	surveyed.Unlock()
+	if hasOwn {
+		return
+	}
+	if v.Recording { // every leak is known then, but a cache must not be recorded as one
+		v = s.confirm(plan, v, len(v.Known) > 0)
+	} else {
+		v = s.confirm(plan, v, len(v.Findings) == 1 && (v.Has(verdict.Leak) || v.Has(verdict.Growth)))
+	}
+	if !t.Failed() && !t.Skipped() && (s.result.Measured || v.Recorded == nil) {
+		s.result.Fixed = render.Fixed(v)
+		v.Doubts = slices.DeleteFunc(v.Doubts, usedNoGPU)
+	} else {
+		v.Doubts, v.Recorded, v.Recording = nil, nil, false
+	}
+	s.take(v)
+	record(t, v)
+	tellAtCleanup(t, v)
+}
+
+func (s *testSurvey) take(v *verdict.Verdict) {
+	r := &s.result
+	r.Leaks, r.Known, r.Findings, r.Doubts = render.Sites(v.Leaks), render.Sites(v.Known), render.OtherFindings(v), render.Doubts(v)
+	if len(v.Findings) > 0 && (s.t.Failed() || s.t.Skipped()) {
+		r.Leaks, r.Findings, r.Doubts = nil, nil, []string{"the test failed or skipped by itself, so what it left may only follow from that"}
+	}
+}
+
+func (s *testSurvey) leave() {
+	surveyed.Lock()
+	defer surveyed.Unlock()
+	delete(surveyed.hasOwn, s.result.Test)
+	if surveyed.folder == "" {
+		surveyed.results = append(surveyed.results, s.result)
+		return
+	}
+	// With -count, a later pass must not hide a finding.
+	if old, _ := surveyed.folder.Get(&s.result); old.Failed() && !old.Rerunning && !s.result.Failed() {
+		return
+	} else if s.result.Caches == nil {
+		s.result.Caches = old.Caches
+	}
+	if err := surveyed.folder.Put(&s.result); err != nil {
+		s.t.Error(stop.Explain(fmt.Errorf("the summary will lack this test: %w; make the temporary folder writable", err)))
+	}
+}

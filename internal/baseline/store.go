@@ -1,0 +1,96 @@
+package baseline
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// Name is the file's path within its package.
+const Name = "testdata/gpumem.baseline"
+
+const maxSize = 64 << 20
+
+// Store is the file of one package. Its methods are safe from any goroutine.
+type Store struct {
+	Dir string // the package's
+
+	mu     sync.Mutex
+	cached File
+	stamp  fs.FileInfo
+}
+
+func (s *Store) path() string { return filepath.Join(s.Dir, Name) }
+
+// Read returns the records, which the caller must not change. A missing file has none.
+func (s *Store) Read() (File, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, err := os.Stat(s.path())
+	if err == nil && s.stamp != nil && os.SameFile(now, s.stamp) && now.Size() == s.stamp.Size() && now.ModTime().Equal(s.stamp.ModTime()) {
+		return s.cached, nil
+	}
+	f, err := read(s.path())
+	if err == nil {
+		s.cached, s.stamp = f, now
+	}
+	return f, err
+}
+
+func read(path string) (File, error) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return File{}, nil
+	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxSize):
+		return nil, fmt.Errorf("%s is not a plain file of at most 64 MiB; delete it, and record again with GPUMEM_UPDATE=1", path)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; make the baseline readable", err)
+	}
+	f, err := Parse(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", path, err)
+	}
+	return f, nil
+}
+
+// Change edits the records as one step, also between processes. A file that cannot be read is left as it is.
+func (s *Store) Change(edit func(File)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stamp = nil
+	defer lock(s.Dir)()
+	f, err := read(s.path())
+	if err != nil {
+		return err
+	}
+	before := f.Format()
+	edit(f)
+	if after := f.Format(); !bytes.Equal(before, after) {
+		if err := replace(s.path(), after); err != nil {
+			return fmt.Errorf("the baseline was not written: %w; make its folder writable", err)
+		}
+	}
+	return nil
+}
+
+func replace(path string, text []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".gpumem")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name()) //nolint:errcheck // it is gone already if all went well
+	_, err = file.Write(text)
+	if err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
