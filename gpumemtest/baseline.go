@@ -22,7 +22,7 @@ func Baseline() Option {
 	return option{"Baseline", inRun | inCheck, nil, func(p *measure.Plan) { p.Baseline = true }}
 }
 
-var errBaselineNeedsTest = errors.New("Measure does not take the option Baseline, whose records go by a test's name; use Run") //nolint:staticcheck // a function's name
+var errBaselineNeedsTest = errors.New("Measure does not take the option Baseline, whose records go by a test's name; use Run")
 
 var records = sync.OnceValue(func() *baseline.Update {
 	return &baseline.Update{Store: &baseline.Store{Dir: render.PackageDir()}}

@@ -1,4 +1,4 @@
-// Package gpumemtest fails a test whose CUDA code leaks device memory or passes
+// Package gpumemtest fails a test whose CUDA code leaks device memory or exceeds
 // a budget, and names the bytes and the line.
 //
 //	func TestForward(t *testing.T) {
@@ -18,11 +18,12 @@
 //   - [CheckMain] covers a whole package from TestMain.
 //   - [FailEachAlloc] covers a block's out-of-memory paths.
 //   - [AllocsPerRun], [Benchmark] and [Measure] give figures and assert nothing.
+//   - The command "go tool gpumem test" covers packages that do not mention gpumem.
 //   - [TakeSnapshot] and [Diff] compare all that the process holds at two moments.
 //
-// With no [Option] a check means "no leak". [MaxPeak], [MaxAllocs], [MaxAllocBytes] and
-// [MaxCopied] add budgets. For a library that fills a cache on first use, give Run [Warmup];
-// for one that has its own pool, see [Counter] and [ReclaimWith].
+// With no [Option] a check means "no leak". [MaxPeak], [MaxAllocs], [MaxAllocBytes], [MaxCopied]
+// and [MaxFootprint] add budgets, and [Baseline] takes them from a file. For a library that fills
+// a cache on first use, give Run [Warmup]; for one that has its own pool, see [NewPool].
 //
 // # Could not measure
 //
@@ -33,21 +34,22 @@
 //	GPUMEM_DEVICE=sim   use the simulated device, which runs no kernel
 //	GPUMEM_CUPTI=PATH   load this libcupti instead of searching for one
 //	GPUMEM_CUPTI=off    use counters instead of tracing: growth only, in steps of 2 MiB
+//	GPUMEM_STACK=full   print every frame
+//	GPUMEM_UPDATE=1     record baselines instead of comparing them
 //
 // To see what a machine can measure, run
 //
-//	go run github.com/gpumem/gpumem/cmd/doctor
+//	go tool gpumem doctor
 //
 // # Parallel tests
 //
 // A check gets the work of the goroutine that began it and of those started beneath it, and
-// never another test's. The work of older goroutines and of native threads goes to the check
-// that created its stream or context, or else to the only open check. Where that leaves a
-// doubt, the verdict says so; [OwnGoroutines] and [OnlyStream] remove it.
+// never another test's. The work of shared workers and of native threads is its own while no other
+// test runs. Otherwise the verdict may be a doubt, which [Context], [OwnGoroutines] or [OnlyStream] removes.
 //
 // # Limits
 //
-// A check does not see inside a library's own pool, child processes, the C heap, the in-kernel
+// A check does not see inside a pool that it has not been told of, child processes, the C heap, the in-kernel
 // heap without [DeviceHeap], or allocations from before the first use of this package or of
 // cudaglue. It needs Linux and cgo, and skips elsewhere. It refuses to run in a synctest bubble.
 package gpumemtest

@@ -54,6 +54,7 @@ func (s *testSurvey) confirm(plan measure.Plan, first *verdict.Verdict, suspect 
 }
 
 func liveByLine() map[string]ledger.Amount {
+	defer measure.KeepThread()()
 	live := map[string]ledger.Amount{}
 	if d, err := measure.Device(); err == nil {
 		holdings, _ := d.Source.Holdings() // without them nothing counts as replaced
@@ -85,7 +86,7 @@ func (s *testSurvey) again(first *verdict.Verdict) (*outcome.Outcome, string) {
 	}
 
 	var o *outcome.Outcome
-	ended := make(chan string, 2)
+	ended, resume := make(chan string, 2), s.resume
 	go func() {
 		why := render.SecondSkipped
 		run(func(parent *testing.T) {
@@ -96,14 +97,14 @@ func (s *testSurvey) again(first *verdict.Verdict) (*outcome.Outcome, string) {
 				}
 			})
 		}, func(t *testing.T) {
-			err := surveyCheck(t, func(_ measure.Plan, second *outcome.Outcome) {
+			err := s.check(t, func(_ measure.Plan, second *outcome.Outcome) {
 				if t.Failed() {
 					why = render.SecondFailed
 				} else if !t.Skipped() {
 					o, why = second, ""
 				}
 			})
-			if err == nil {
+			if resume(); err == nil {
 				s.test(t)
 			}
 		})

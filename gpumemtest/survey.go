@@ -24,6 +24,7 @@ import (
 )
 
 // The code that gpumem test adds to a package reaches surveyStart and surveyTest by go:linkname, so that they are no API.
+var _ = surveyTest
 
 var surveyed struct {
 	sync.Mutex
@@ -86,14 +87,15 @@ func enter(t *testing.T, name string) bool {
 }
 
 //go:linkname surveyTest
-func surveyTest(t *testing.T, pkg, name string, test func(*testing.T)) {
+func surveyTest(t *testing.T, pkg, name string, test func(*testing.T), alone bool) {
+	defer measure.KeepThread()()
 	if surveyStart(); !enter(t, name) {
 		return
 	}
 	t.Helper()
-	s := &testSurvey{t: t, test: test, began: time.Now(), result: survey.Result{Package: pkg, Test: name}}
+	s := &testSurvey{t: t, test: test, alone: alone, began: time.Now(), result: survey.Result{Package: pkg, Test: name}}
 	t.Cleanup(s.leave)
-	if err := surveyCheck(t, s.tell); err != nil {
+	if err := s.check(t, s.tell); err != nil {
 		s.result.Doubts = []string{err.Error()}
 		if stop.Fails(err) {
 			t.Error(stop.Explain(err))
@@ -101,8 +103,8 @@ func surveyTest(t *testing.T, pkg, name string, test func(*testing.T)) {
 	}
 }
 
-// surveyCheck is Check with another ending.
-func surveyCheck(t *testing.T, end func(measure.Plan, *outcome.Outcome)) error {
+// check is Check with another ending.
+func (s *testSurvey) check(t *testing.T, end func(measure.Plan, *outcome.Outcome)) error {
 	t.Helper()
 	defer measure.KeepThread()()
 	plan, _ := newPlan(inCheck, nil) // only an option can be wrong
@@ -111,14 +113,27 @@ func surveyCheck(t *testing.T, end func(measure.Plan, *outcome.Outcome)) error {
 	if err != nil {
 		return err
 	}
+	// Tracing makes the scheduler likelier to move a test off the thread that has its context, so
+	// it is held there. But not if it has subtests, which get that thread only while it is free.
+	unpin := func() {}
+	if s.alone {
+		unpin = measure.KeepThread()
+	}
 	t.Cleanup(func() {
 		t.Helper()
-		defer measure.KeepThread()()
 		if stack.Panicking() {
 			check.Abandon()
 			return
 		}
-		end(plan, check.Finish(!t.Skipped()))
+		release := measure.KeepThread()
+		unpin()
+		o, resume := check.Finish(!t.Skipped()), measure.CarryContext()
+		release() // a second run is to find the thread free too, with its libraries' caches
+		if t == s.t {
+			s.resume = resume
+		}
+		end(plan, o)
+		resume()
 	})
 	check.Begin()
 	return nil
@@ -128,6 +143,8 @@ func surveyCheck(t *testing.T, end func(measure.Plan, *outcome.Outcome)) error {
 type testSurvey struct {
 	t      *testing.T
 	test   func(*testing.T)
+	alone  bool   // its source starts no subtest and no goroutine
+	resume func() // carries the context that its first run left current
 	began  time.Time
 	result survey.Result
 }

@@ -156,6 +156,26 @@ func TestSecondRunDoesNoHarm(t *testing.T) {
 	p.test(findings, "-run Hangs -timeout 4s", "it did not end the second time")
 }
 
+func TestTestsKeepTheirThreadsContext(t *testing.T) {
+	p := newProject(t, map[string]string{"thread.go": `package model
+// #cgo LDFLAGS: -lcuda
+// int cuInit(unsigned), cuCtxCreate_v2(void **, unsigned, int), cuMemAlloc_v2(void **, unsigned long);
+// static void start(void) { void *c; cuInit(0); cuCtxCreate_v2(&c, 0, 0); }
+// static int alloc(void) { void *p; return cuMemAlloc_v2(&p, 8); }
+import "C"
+func start() { C.start() }
+func alloc() bool { return C.alloc() == 0 }`, "model_test.go": `package model
+import ("runtime"; "sync"; "testing")
+var once sync.Once
+func TestLeak(t *testing.T) {
+	once.Do(func() { runtime.LockOSThread(); start() })
+	for range 100 {
+		if runtime.GC(); !alloc() { t.Fatal("no context") }
+	}
+}`})
+	p.expect(findings, cudatest.SharedSimulator(t), []string{p.tool, "test"}, "figures of a second run", "leaked 800 B")
+}
+
 func TestCompiledBinaryChecksByItself(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": tests})
 	p.test(clean, "-c -o model.test")

@@ -3,6 +3,9 @@ package measure
 import (
 	"runtime"
 	"sync/atomic"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/device"
 )
 
 // maxLocked stays well below the 10,000 threads at which Go ends a program.
@@ -25,4 +28,24 @@ func uncount() { locked.Add(-1) }
 func unlock() {
 	runtime.UnlockOSThread()
 	uncount()
+}
+
+// CarryContext notes the thread's current context, and returns a function that makes it current on a thread that has none.
+// Some suites make a context current in init, and count on the scheduler to start each test on that thread.
+func CarryContext() (resume func()) {
+	d, err := device.Open()
+	if err != nil {
+		return func() {}
+	}
+	current := func() uintptr {
+		ctx, _ := d.Driver.Get(0, "cuCtxGetCurrent", cuda.Out) // then there is none
+		return ctx
+	}
+	ctx := current()
+	return func() {
+		defer KeepThread()()
+		if ctx != 0 && current() == 0 {
+			_ = d.Driver.Call(0, "cuCtxSetCurrent", ctx) // it may have ended
+		}
+	}
 }

@@ -34,6 +34,7 @@ type Meter struct {
 
 	mu     sync.Mutex // keeps readings away from the trial allocation
 	proven map[int]bool
+	recent sync.Map // by device: free memory, and the process's own at that time
 	uuids  []string // read at the start, since a callback may not ask the driver
 }
 
@@ -163,4 +164,16 @@ func (m *Meter) HasOwnFigure(ctx cuda.Context, device int) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.monitor == nil || m.prove(ctx, device)
+}
+
+// OwnQuickly is Own, but asks NVML, which is slow, only if free memory has moved. Another process could offset
+// a change exactly, so it is for notes.
+func (m *Meter) OwnQuickly(ctx cuda.Context, device int) int64 {
+	reply, err := m.driver.GetAll(ctx, "cuMemGetInfo_v2", cuda.Out, cuda.Out)
+	if recent, ok := m.recent.Load(device); ok && err == nil && recent.([2]int64)[0] == int64(reply[0]) {
+		return recent.([2]int64)[1]
+	}
+	own := m.Own(ctx, device)
+	m.recent.Store(device, [2]int64{int64(reply[0]), own})
+	return own
 }

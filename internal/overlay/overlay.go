@@ -31,7 +31,7 @@ import (
 func _gpumemStart() bool
 
 //go:linkname _gpumemTest ` + Library + `.surveyTest
-func _gpumemTest(*_gpumemTesting.T, string, string, func(*_gpumemTesting.T))
+func _gpumemTest(*_gpumemTesting.T, string, string, func(*_gpumemTesting.T), bool)
 
 var _ = _gpumemStart()
 `
@@ -115,7 +115,7 @@ func rewrite(importPath string, text []byte) (pkg string, changed []byte) {
 		default:
 			t = param.Names[0].Name
 		}
-		insert(f.Body.Lbrace+1, fmt.Sprintf("_gpumemTest(%s, %q, %q, %[3]s);", t, importPath, f.Name.Name))
+		insert(f.Body.Lbrace+1, fmt.Sprintf("_gpumemTest(%s, %q, %q, %[3]s, %t);", t, importPath, f.Name.Name, forks(f.Body, t) == 0))
 	}
 	if changed == nil {
 		return "", nil
@@ -138,4 +138,26 @@ func isTest(f *ast.FuncDecl) bool {
 		name = qualified.Sel
 	}
 	return name != nil && name.Name == "T"
+}
+
+// forks counts the places where a test may start a subtest or a goroutine. Whatever is given t may.
+func forks(body *ast.BlockStmt, t string) (n int) {
+	ast.Inspect(body, func(node ast.Node) bool {
+		switch node := node.(type) {
+		case *ast.GoStmt:
+			n++
+		case *ast.SelectorExpr:
+			_, simple := node.X.(*ast.Ident)
+			if node.Sel.Name == "Run" || node.Sel.Name == "Go" {
+				n++
+			}
+			return !simple
+		case *ast.Ident:
+			if node.Name == t {
+				n++
+			}
+		}
+		return true
+	})
+	return n
 }

@@ -51,6 +51,19 @@ func rise(base, now map[int]int64) (bytes int64) {
 	return bytes
 }
 
+// ownMemoryQuickly is ownMemory for the notes of a check that has no MaxFootprint.
+func (t *Tracer) ownMemoryQuickly() map[int]int64 {
+	own, known := map[int]int64{}, true
+	busy := t.EachDevice(func(ctx cuda.Context, device int, _ []uintptr) {
+		own[device] = t.meter.OwnQuickly(ctx, device)
+		known = known && own[device] != 0
+	})
+	if busy != nil || !known {
+		return nil
+	}
+	return own
+}
+
 func (t *Tracer) follow(s *ledger.Scope) *footprint {
 	f := &footprint{scope: s}
 	t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {

@@ -137,7 +137,7 @@ func (w *scopeWatch) NextRun() {
 		w.footprint = w.follow(w.scope)
 		w.start, w.base = w.footprint.start, w.footprint.base
 	case w.runs == 1 && w.Real:
-		w.start, w.base = cmp.Or(w.start, w.opened), w.ownMemory()
+		w.start, w.base = cmp.Or(w.start, w.opened), w.ownMemoryQuickly()
 	case w.base != nil && w.runs <= maxRunsRead:
 		w.afterRuns = append(w.afterRuns, rise(w.base, w.ownMemory()))
 	}

@@ -68,8 +68,8 @@ var suspect = regexp.MustCompile(`Alloc|Free|Create|Destroy|Release|Retain|[Rr]e
 var excluded = map[string]string{
 	`^cu64|^cu(Array(3D)?Create|MemAlloc(Host|Pitch)?|MemFree|Memcpy([23]D|[ADH]to[ADH]|2DUnaligned)(Async)?)$`: "takes 32-bit addresses, and no 64-bit program calls it",
 	`^cu(D3D|GL|EGL|VDPAU|Graphics)|^cuEventCreateFrom(EGL|NVN)Sync$`:                                           "graphics interop: the other API owns the memory, and its headers are not checked",
-	`^cuMemMapArrayAsync$`:                    "binds memory that cuMemCreate made, and is counted there",
-	`^cuTexRef(Create|Destroy)$|^cuTensorMap`: "a view of memory that is counted",
+	`^cuMemMapArrayAsync$`:                           "binds memory that cuMemCreate made, and is counted there",
+	`^cu(Tex|Surf)Ref(Create|Destroy)$|^cuTensorMap`: "a view of memory that is counted",
 	`^cuLink(Create|Destroy)|UserObject|^cuLaunchHostFunc|[Rr]egister\w*(Callback|AsyncNotification)$`:                                                 "host-side state, which takes no device memory",
 	`^cuGraphConditionalHandleCreate$|^cuFuncLoad$`:                                                                                                    "ends with its graph or module, which is counted",
 	`GetParams$|FindInClone$|IsLoaded$|GetLoadingMode$|^cuMemGetAllocation`:                                                                            "a query",
