@@ -117,6 +117,7 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 		"5 tests (simulated): 1 with findings", "100 B in 1 allocation  model.TestLeak.func1  model_test.go:16\n      in model.TestLeak",
 		"One-time caches:\n  2 KiB in 1 allocation", "Largest peaks:\n  4 KiB")
 	p.test(clean, "-run Cache|Clean -count 2 -ldflags=-X=a.b=c")
+	p.test(findings, "-cover model.go model_test.go", "model_test.go:16")
 	p.test(nothingMeasured, "-run NoGPU", "no test used the GPU")
 
 	verdicts := map[string]string{}

@@ -3,6 +3,7 @@ package measure
 import (
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -93,6 +94,9 @@ func (c *Check) failing() bool {
 // manyGoroutines is the number past which a census is worth rationing.
 const manyGoroutines = 256
 
+// lastCensus lets checks that time out together share one.
+var lastCensus sync.Mutex
+
 func census() stack.Census {
 	if runtime.NumGoroutine() <= manyGoroutines {
 		return stack.TakeCensus()
@@ -108,11 +112,15 @@ func (c *Check) awaitGoroutines(limit time.Duration) {
 		if some, _ := l.MayEnd(c.scope); !some {
 			return true
 		}
-		l.NoteEnded(census, false)
+		l.NoteEnded(stack.CheapCensus, false)
 		_, fresh := l.MayEnd(c.scope)
 		return !fresh || len(c.peek().Doubts) == 0
 	}
 	if !reclaim.Await(max(limit, ending), settled) {
-		l.NoteEnded(census, true)
+		lastCensus.Lock()
+		defer lastCensus.Unlock()
+		if _, fresh := l.MayEnd(c.scope); fresh {
+			l.NoteEnded(census, true)
+		}
 	}
 }

@@ -18,14 +18,10 @@ import (
 // Library is the package that the added code calls.
 const Library = "github.com/gpumem/gpumem/gpumemtest"
 
-const hooks = `package %s
+// One file of each package gets these: the imports on the line of its package clause, and the hooks at its end.
+const imports = `; import (_gpumemTesting "testing"; _ "unsafe"; _ "` + Library + `")`
 
-import (
-	_gpumemTesting "testing"
-	_ "unsafe"
-
-	_ "` + Library + `"
-)
+const hooks = `
 
 //go:linkname _gpumemStart ` + Library + `.surveyStart
 func _gpumemStart() bool
@@ -44,7 +40,7 @@ type Overlay struct {
 
 // Add rewrites test files, which all have the same package clause.
 func (o *Overlay) Add(importPath, dir string, files []string) error {
-	var pkg string
+	first := true
 	for _, file := range files {
 		path := filepath.Join(dir, file)
 		source, replaced := o.Replace[path]
@@ -55,17 +51,13 @@ func (o *Overlay) Add(importPath, dir string, files []string) error {
 		if err != nil {
 			return err
 		}
-		if name, changed := rewrite(importPath, text); changed != nil {
-			if pkg, err = name, o.put(path, changed); err != nil {
+		if changed := rewrite(importPath, text, first); changed != nil {
+			if first, err = false, o.put(path, changed); err != nil {
 				return err
 			}
 		}
 	}
-	if pkg == "" {
-		return nil
-	}
-	// The name sorts first, so that _gpumemStart runs before the other test files' variables are set.
-	return o.put(filepath.Join(dir, "0gpumem_"+pkg+"_added_test.go"), fmt.Appendf(nil, hooks, pkg))
+	return nil
 }
 
 func (o *Overlay) put(path string, text []byte) error {
@@ -90,11 +82,11 @@ func (o *Overlay) Write() (string, error) {
 
 // rewrite adds a call after the opening brace of each test, so that no line moves.
 // It returns nil for a file without tests, and for a broken one, which is the compiler's to report.
-func rewrite(importPath string, text []byte) (pkg string, changed []byte) {
+func rewrite(importPath string, text []byte, withHooks bool) (changed []byte) {
 	positions := token.NewFileSet()
 	file, err := parser.ParseFile(positions, "", text, parser.SkipObjectResolution)
 	if err != nil {
-		return "", nil
+		return nil
 	}
 	done := 0
 	insert := func(at token.Pos, code string) {
@@ -105,6 +97,9 @@ func rewrite(importPath string, text []byte) (pkg string, changed []byte) {
 		f, ok := decl.(*ast.FuncDecl)
 		if !ok || !isTest(f) {
 			continue
+		}
+		if withHooks && changed == nil {
+			insert(file.Name.End(), imports)
 		}
 		param, t := f.Type.Params.List[0], "_gpumemT"
 		switch {
@@ -118,9 +113,12 @@ func rewrite(importPath string, text []byte) (pkg string, changed []byte) {
 		insert(f.Body.Lbrace+1, fmt.Sprintf("_gpumemTest(%s, %q, %q, %[3]s, %t);", t, importPath, f.Name.Name, forks(f.Body, t) == 0))
 	}
 	if changed == nil {
-		return "", nil
+		return nil
 	}
-	return file.Name.Name, append(changed, text[done:]...)
+	if changed = append(changed, text[done:]...); withHooks {
+		changed = append(changed, hooks...)
+	}
+	return changed
 }
 
 func isTest(f *ast.FuncDecl) bool {
