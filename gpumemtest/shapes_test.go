@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"runtime/metrics"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -56,11 +57,11 @@ func TestShapes(t *testing.T) {
 
 func TestLateFreeGetsItsGrace(t *testing.T) {
 	g := cudatest.Open(t)
-	var freed chan struct{}
+	var freed sync.WaitGroup
 	late := func() {
 		address := g.Alloc(1)
-		freed = make(chan struct{})
-		time.AfterFunc(50*time.Millisecond, func() { g.Free(address); close(freed) })
+		freed.Add(1)
+		time.AfterFunc(50*time.Millisecond, func() { g.Free(address); freed.Done() })
 	}
 	for _, opts := range []options{nil, {gpumemtest.ExplicitFree()}} {
 		r := gpumemtest.Run(t, late, append(opts, gpumemtest.Grace(time.Hour))...)
@@ -74,7 +75,7 @@ func TestLateFreeGetsItsGrace(t *testing.T) {
 	gpumemtest.Run(t, func() { fillPlain(g) }, hour, gpumemtest.IgnoreLeak(ownPackage+"fillPlain"))
 	gpumemtest.Run(t, func() { g.Free(cached); cached = g.Alloc(1) }, hour, gpumemtest.Warmup(1))
 	equal(t, "AllocsPerRun", gpumemtest.AllocsPerRun(t, 1, func() { g.Buffer(1) }), 1)
-	<-freed
+	freed.Wait()
 }
 
 func TestFreeWhenTheTestsContextEnds(t *testing.T) {

@@ -58,9 +58,11 @@ func Open() (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Strict = false       // it may change at any time
-	runtime.LockOSThread() // waiting here must not move the caller off the thread that has its context
-	defer runtime.UnlockOSThread()
+	s.Strict = false // it may change at any time
+	if opened.Load() == nil {
+		runtime.LockOSThread() // starting must not move the caller off the thread that has its context
+		defer runtime.UnlockOSThread()
+	}
 	state.Lock()
 	defer state.Unlock()
 	if state.device == nil && state.failures[s] == nil {

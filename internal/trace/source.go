@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -13,6 +14,7 @@ import (
 // visit calls f for each of the contexts that still lives. Meanwhile no capture begins, and no
 // context or pool ends. f's driver calls are not traced, and queries harm no capture.
 func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) (busy *doubt.Doubt) {
+	defer waitToVisit()()
 	for _, ctx := range contexts {
 		if !enterGate() {
 			busy = doubt.Of(doubt.Busy)
@@ -194,4 +196,20 @@ func unreported(functions []string) *doubt.Doubt {
 		return nil
 	}
 	return &doubt.Doubt{Cause: doubt.Unreported, Names: functions}
+}
+
+// Each visitor takes a thread, and Go ends a program that has 10,000.
+var visitors = make(chan struct{}, 64)
+
+func waitToVisit() (leave func()) {
+	select {
+	case visitors <- struct{}{}:
+	default:
+		select {
+		case visitors <- struct{}{}:
+		case <-time.After(10 * time.Second): // the others may wait for a kernel that waits for us
+			return func() {}
+		}
+	}
+	return func() { <-visitors }
 }
