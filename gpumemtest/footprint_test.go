@@ -2,7 +2,7 @@ package gpumemtest_test
 
 import (
 	"os"
-	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
@@ -84,8 +84,8 @@ func TestAnotherProcessMovesNoFootprint(t *testing.T) {
 
 func TestChartDrawsTheFootprint(t *testing.T) {
 	dir := t.TempDir()
-	inspect := func(t *testing.T, _ string) {
-		charts := cudatest.Must(filepath.Glob(filepath.Join(dir, "_artifacts/*/gpumem.svg")))
+	inspect := func(t *testing.T, output string) {
+		charts := regexp.MustCompile(`\S+/gpumem\.svg`).FindAllString(output, -1)
 		if len(charts) != 1 {
 			t.Fatalf("the charts are %q", charts)
 		}
