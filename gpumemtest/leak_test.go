@@ -41,14 +41,13 @@ func TestFreedMemoryIsAPeakAndNoLeak(t *testing.T) {
 }
 
 func TestCleanBlockCollectsNoGarbage(t *testing.T) {
-	hooks := 0
-	defer func() { equal(t, "the calls of the hook, which runs before the block", hooks, 1) }()
-	g := cudatest.Open(t)
+	g, hooks := cudatest.Open(t), 0
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	gpumemtest.Run(t, func() { g.Free(g.Alloc(1)) }, gpumemtest.ReclaimWith(func() { hooks++ }))
 	runtime.ReadMemStats(&after)
 	equal(t, "the count of forced collections", after.NumForcedGC, before.NumForcedGC)
+	equal(t, "the calls of the hook, which runs before the block", hooks, 1)
 }
 
 func TestMaxLeakPermitsBytesButNoHandle(t *testing.T) {
