@@ -12,25 +12,6 @@ import (
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
-// changes is a cmp.Reporter that lists the figures that differ.
-type changes struct {
-	path  cmp.Path
-	lines []string
-}
-
-func (c *changes) PushStep(step cmp.PathStep) { c.path = append(c.path, step) }
-func (c *changes) PopStep()                   { c.path = c.path[:len(c.path)-1] }
-
-func (c *changes) Report(r cmp.Result) {
-	step, ok := c.path.Last().(cmp.MapIndex)
-	if !ok || r.Equal() {
-		return
-	}
-	k := step.Key().Interface().(baseline.Key)
-	old, now := step.Values()
-	c.lines = append(c.lines, "- "+recordedFigure(k, old.Int()), "+ "+recordedFigure(k, now.Int()))
-}
-
 func recordedFigure(k baseline.Key, value int64) string {
 	text := k.Name + " " + Bytes(value)
 	if k.Name == baseline.Allocs || k.Name == baseline.LeakedAllocs || k.Name == baseline.LeakedHandles {
@@ -45,17 +26,20 @@ func recordedFigure(k baseline.Key, value int64) string {
 func shortFunction(name string) string { return Line(name[strings.LastIndexByte(name, '/')+1:]) }
 
 // baselineDiff shows the old and the new value of those keys that differ.
-func baselineDiff(v *verdict.Verdict, keys []baseline.Key) []string {
+func baselineDiff(v *verdict.Verdict, keys []baseline.Key) (lines []string) {
 	old, now := baseline.Figures{}, baseline.Figures{}
 	for _, k := range keys {
 		old[k], now[k] = v.Recorded[k], v.Now[k]
 	}
-	var c changes
-	cmp.Equal(old, now, cmp.Reporter(&c))
-	if rest := len(c.lines)/2 - maxRows; rest > 0 {
-		return append(c.lines[:2*maxRows], "  and "+Count(rest, "more figure"))
+	var changed keyReporter[baseline.Key]
+	cmp.Equal(old, now, cmp.Reporter(&changed))
+	for i, k := range changed.keys {
+		if i == maxRows {
+			return append(lines, "  and "+Count(len(changed.keys)-i, "more figure"))
+		}
+		lines = append(lines, "- "+recordedFigure(k, old[k]), "+ "+recordedFigure(k, now[k]))
 	}
-	return c.lines
+	return lines
 }
 
 // updateCommand records a test's baseline. The name is quoted for a regular expression, and then for a shell.

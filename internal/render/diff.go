@@ -60,7 +60,7 @@ func changed(before, after []Row) (changes []Row) {
 		return amounts
 	}
 	was, is := index(before), index(after)
-	var differences keyReporter
+	var differences keyReporter[string]
 	if gocmp.Equal(was, is, gocmp.Reporter(&differences)) {
 		return nil
 	}
@@ -81,16 +81,16 @@ func changed(before, after []Row) (changes []Row) {
 }
 
 // keyReporter collects the map keys beneath which go-cmp finds a difference.
-type keyReporter struct {
+type keyReporter[K comparable] struct {
 	path gocmp.Path
-	keys []string
+	keys []K
 }
 
-func (r *keyReporter) PushStep(step gocmp.PathStep) { r.path = append(r.path, step) }
-func (r *keyReporter) PopStep()                     { r.path = r.path[:len(r.path)-1] }
+func (r *keyReporter[K]) PushStep(step gocmp.PathStep) { r.path = append(r.path, step) }
+func (r *keyReporter[K]) PopStep()                     { r.path = r.path[:len(r.path)-1] }
 
-func (r *keyReporter) Report(result gocmp.Result) {
+func (r *keyReporter[K]) Report(result gocmp.Result) {
 	if entry, ok := r.path.Index(1).(gocmp.MapIndex); ok && !result.Equal() {
-		r.keys = append(r.keys, entry.Key().String())
+		r.keys = append(r.keys, entry.Key().Interface().(K))
 	}
 }
