@@ -20,15 +20,18 @@ func (s *testSurvey) confirm(plan measure.Plan, first *verdict.Verdict, suspect 
 	if t.Helper(); !suspect || t.Failed() || t.Skipped() {
 		return first
 	}
-	before := liveByLine()
+	test := testinfo.Of(t)
+	before, beside := liveByLine(), test != nil && test.ParallelDepth() > 0
 	o, why := s.again(first)
 	var second *verdict.Verdict
 	if o != nil {
-		// What merely took the place of the first run's is a cache too.
+		// What merely took the place of the first run's is a cache too. But a worker's
+		// line is the same for all tests, so beside others the free may have been theirs.
 		after := liveByLine()
 		o.Survivors = slices.DeleteFunc(o.Survivors, func(h ledger.Holding) bool {
 			was, is := before[h.Site.Line()], after[h.Site.Line()]
-			return !h.TornDown && is.Count > 0 && is.Count <= was.Count && is.Bytes <= was.Bytes
+			shared := (beside || test.ParallelDepth() > 0) && h.Site.TestFunction() == ""
+			return !h.TornDown && !shared && is.Count > 0 && is.Count <= was.Count && is.Bytes <= was.Bytes
 		})
 		if second = judge(plan, o); len(second.Findings) == 0 && slices.ContainsFunc(second.Doubts, func(d verdict.Doubt) bool { return !usedNoGPU(d) }) {
 			why = render.SecondUnmeasured

@@ -172,10 +172,10 @@ func (s *testSurvey) tell(plan measure.Plan, o *outcome.Outcome) {
 	}
 	if !t.Failed() && !t.Skipped() && (s.result.Measured || v.Recorded == nil) {
 		s.result.Fixed = render.Fixed(v)
-		v.Doubts = slices.DeleteFunc(v.Doubts, usedNoGPU)
 	} else {
-		v.Doubts, v.Recorded, v.Recording = nil, nil, false
+		v.Recorded, v.Recording = nil, false
 	}
+	v.Doubts = slices.DeleteFunc(v.Doubts, func(d verdict.Doubt) bool { return usedNoGPU(d) || t.Failed() || t.Skipped() })
 	s.take(v)
 	record(t, v)
 	tellAtCleanup(t, v)

@@ -177,6 +177,24 @@ func TestLeak(t *testing.T) {
 	p.expect(findings, cudatest.SharedSimulator(t), []string{p.tool, "test"}, "figures of a second run", "leaked 800 B")
 }
 
+func TestNeighboursFreeMakesNoLeakACache(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("context"; "runtime/pprof"; "testing"; "github.com/gpumem/gpumem/cudaglue"; "github.com/gpumem/gpumem/gpumemtest")
+var jobs, blocks = make(chan context.Context), make(chan cudaglue.Ptr)
+func init() { go func() { for ctx := range jobs { pprof.Do(ctx, pprof.Labels(), func(context.Context) { blocks <- Alloc(8) }) } }() }
+func work(t *testing.T) cudaglue.Ptr { jobs <- gpumemtest.Context(t); return <-blocks }
+var held, again, freed, runs = make(chan bool), make(chan bool), make(chan bool), 0
+func TestOpen(t *testing.T) { GPU() }
+func TestClean(t *testing.T) { t.Parallel(); p := work(t); close(held); <-again; GPU().Free(p); close(freed) }
+func TestLeak(t *testing.T) {
+	t.Parallel()
+	<-held
+	if runs++; runs == 2 { close(again); <-freed }
+	work(t)
+}`})
+	p.test(findings, "-v -parallel 2 -timeout 30s", "PASS: TestClean", "FAIL: TestLeak", "figures of a second run")
+}
+
 func TestCompiledBinaryChecksByItself(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": tests})
 	p.test(clean, "-c -o model.test")
