@@ -12,11 +12,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/device"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/render"
-	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Errors to test for with errors.Is.
@@ -35,7 +34,7 @@ type Context struct {
 
 // Open retains the primary context of a device. Ordinals start at 0.
 func Open(ordinal int) (*Context, error) {
-	d, err := device.Open()
+	d, err := check.OpenDevice()
 	if err != nil {
 		return nil, describe(err)
 	}
@@ -62,7 +61,7 @@ func ForTest(t testing.TB) *Context {
 	t.Helper()
 	runtime.LockOSThread() // so as to return on the same thread
 	defer runtime.UnlockOSThread()
-	d, err := device.Open()
+	d, err := check.OpenDevice()
 	forTests.Lock()
 	defer forTests.Unlock()
 	if err == nil && forTests.handle == 0 {
@@ -72,7 +71,7 @@ func ForTest(t testing.TB) *Context {
 		}
 	}
 	if err != nil {
-		stop.Test(t, err)
+		check.Stop(t, err)
 		return nil
 	}
 	return newContext(d.Driver, 0, forTests.handle, func() error { return nil })

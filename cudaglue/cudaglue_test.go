@@ -9,7 +9,7 @@ import (
 
 	"github.com/gpumem/gpumem/cudaglue"
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestMain(m *testing.M) {

@@ -3,7 +3,7 @@ package gpumemtest
 import (
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/stop"
+	"github.com/gpumem/gpumem/internal/check"
 )
 
 // Benchmark runs f in b.Loop, and reports the device memory that it allocates as gpu-B/op,
@@ -11,7 +11,7 @@ import (
 func Benchmark(b *testing.B, f func()) {
 	b.Helper()
 	if f == nil {
-		stop.Test(b, errNoBlock)
+		check.Stop(b, check.ErrNoBlock)
 	}
 	plan := planFor(b, inRun, nil)
 	plan.OnlyCounts = true

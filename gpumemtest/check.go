@@ -5,50 +5,22 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/doubt"
-	"github.com/gpumem/gpumem/internal/measure"
 	"github.com/gpumem/gpumem/internal/render"
-	"github.com/gpumem/gpumem/internal/stack"
-	"github.com/gpumem/gpumem/internal/stop"
-	"github.com/gpumem/gpumem/internal/testinfo"
-	"github.com/gpumem/gpumem/internal/verdict"
+	"github.com/gpumem/gpumem/internal/survey"
 )
 
 // ErrUnavailable is in Measure's error when there is no device, or something that was asked for cannot be measured.
 var ErrUnavailable error = doubt.ErrUnavailable
-
-var errNoBlock = errors.New("the function to measure is nil; pass the block of GPU work")
 
 // Check fails the test if it leaks, or exceeds a limit, between this call and its end.
 // Call it first: its verdict comes after deferred calls, subtests and the cleanups
 // that are registered later. If the test has failed or skipped by then, Check only logs.
 func Check(t testing.TB, opts ...Option) {
 	t.Helper()
-	defer measure.KeepThread()()
-	plan := planFor(t, inCheck, opts)
-	plan.ToTheEnd = true
-	check, err := measure.Open(plan)
-	if err != nil {
-		stop.Test(t, err)
-		return
-	}
-	tell := tellAtCleanup
-	if _, fuzzing := t.(*testing.F); fuzzing && flagValue("test.fuzz") != "" {
-		tell = tellWithWorkers(joinFuzzing(fuzzTarget))
-	}
-	t.Cleanup(func() {
-		t.Helper()
-		defer measure.KeepThread()()
-		if stack.Panicking() {
-			check.Abandon()
-			return
-		}
-		// A skipped test's log is rarely read, so its leaks pass to the check around it.
-		v := judge(plan, check.Finish(!t.Skipped()))
-		record(t, v)
-		tell(t, v)
-	})
-	check.Begin()
+	defer check.KeepThread()()
+	check.UntilCleanup(t, planFor(t, inCheck, opts))
 }
 
 // Run calls f on the caller's goroutine and thread, reclaims, and fails the test if f leaked or exceeded
@@ -71,7 +43,7 @@ func AllocsPerRun(t testing.TB, runs int, f func()) float64 {
 // the call still judges its leaks. The error means that the report is empty or incomplete:
 // a bad option, a CUDA error, or ErrUnavailable. Without a device, f is not called.
 func Measure(f func(), opts ...Option) (Report, error) {
-	defer measure.KeepThread()()
+	defer check.KeepThread()()
 	plan, err := newPlan(inRun, opts)
 	if err == nil && plan.Baseline {
 		err = errBaselineNeedsTest
@@ -80,7 +52,7 @@ func Measure(f func(), opts ...Option) (Report, error) {
 		return Report{}, fmt.Errorf("gpumem: %w", err)
 	}
 	plan.Name = "a call of Measure"
-	v, err := run(plan, f, false)
+	v, err := check.Block(plan, f, false)
 	if err != nil {
 		return Report{}, fmt.Errorf("gpumem: %w", err)
 	}
@@ -95,47 +67,29 @@ func Measure(f func(), opts ...Option) (Report, error) {
 	return r, nil
 }
 
-func run(plan measure.Plan, f func(), judged bool) (*verdict.Verdict, error) {
-	if f == nil {
-		return nil, errNoBlock
-	}
-	check, err := measure.Open(plan)
-	if err != nil {
-		return nil, err
-	}
-	defer check.Abandon()
-	check.Run(f)
-	return judge(plan, check.Finish(judged)), nil
-}
-
-func runFor(t testing.TB, plan measure.Plan, f func()) Report {
+func runFor(t testing.TB, plan check.Plan, f func()) Report {
 	t.Helper()
-	defer measure.KeepThread()()
-	v, err := run(plan, f, !plan.OnlyCounts)
+	defer check.KeepThread()()
+	v, err := check.Block(plan, f, !plan.OnlyCounts)
 	if err != nil {
-		stop.Test(t, err)
+		check.Stop(t, err)
 		return Report{}
 	}
-	record(t, v)
+	check.Record(t, v)
 	r := newReport(v)
-	if err := failOrNote(t, v, r.Notes); err != nil {
-		stop.Test(t, err)
-	}
+	check.Tell(t, v, r.Notes)
 	return r
 }
 
-func planFor(t testing.TB, at entryPoint, opts []Option) measure.Plan {
+func planFor(t testing.TB, at entryPoint, opts []Option) check.Plan {
 	plan, err := newPlan(at, opts)
 	if err != nil {
 		t.Helper()
-		stop.Test(t, err)
+		check.Stop(t, err)
 	}
-	plan.Name, plan.Test = t.Name(), testinfo.Of(t)
-	if plan.Baseline {
-		plan.Record = nextRecord(t)
-	}
+	plan.SetTest(t)
 	if !plan.OnlyCounts {
-		noteOwnCheck(t)
+		survey.NoteOwnCheck(t)
 	}
 	return plan
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -12,5 +13,5 @@ import (
 // A shared worker that runs a job under pprof.Do(ctx, ...) works for that check, so production
 // code imports only the standard library. With no check open, the job is no other test's either.
 func Context(t testing.TB) context.Context {
-	return stack.WithLabel(t.Context(), ledger.Process().ScopeOf(stack.Me()).Label())
+	return goruntime.WithLabel(t.Context(), ledger.Process().ScopeOf(stack.Me()).Label())
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func startNative(t *testing.T, g *cudatest.GPU, library *cuda.Library) func(name string, args ...uintptr) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 var withoutCUPTI = []string{"GPUMEM_CUPTI=off"}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 // together runs n checks that are all open when the first does its work.

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/measure"
 	"github.com/gpumem/gpumem/internal/outcome"
-	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // Option adds a limit to one check, or changes how it measures. A check inside
@@ -19,7 +18,7 @@ type option struct {
 	name  string
 	taker entryPoint // the set of those that take it
 	err   error
-	apply func(*measure.Plan)
+	apply func(*check.Plan)
 }
 
 func (option) sealed() {}
@@ -41,8 +40,8 @@ var entryPointNames = map[entryPoint]string{
 	inCheck: "Check", inFailEachAlloc: "FailEachAlloc", inCheckMain: "CheckMain", inReclaim: "Reclaim",
 }
 
-func newPlan(at entryPoint, opts []Option) (measure.Plan, error) {
-	plan := measure.Plan{Limits: verdict.NoLeak(), Runs: 1, Grace: 500 * time.Millisecond}
+func newPlan(at entryPoint, opts []Option) (check.Plan, error) {
+	plan := check.NewPlan()
 	for i, given := range opts {
 		switch o, ok := given.(option); {
 		case !ok:
@@ -65,8 +64,8 @@ func atLeast[N int | Bytes](least, n N) error {
 	return nil
 }
 
-func most(f outcome.Figure, limit int64) func(*measure.Plan) {
-	return func(p *measure.Plan) { p.Max[f] = limit }
+func most(f outcome.Figure, limit int64) func(*check.Plan) {
+	return func(p *check.Plan) { p.Max[f] = limit }
 }
 
 func require(given bool, what string) error {
@@ -90,7 +89,7 @@ func MaxPeak(limit Bytes) Option {
 // the measured runs: with pools' reserves, rounding and what the driver and libraries keep out of sight.
 // It slows each driver call, and cannot be measured while another test uses the GPU.
 func MaxFootprint(limit Bytes) Option {
-	return option{"MaxFootprint", inBlocks, atLeast(0, limit), most(outcome.RealPeak, int64(limit))}
+	return option{"MaxFootprint", inBlocks, atLeast(0, limit), most(outcome.FootprintPeak, int64(limit))}
 }
 
 // MaxAllocs is the most device allocations that any one run may make.
@@ -110,12 +109,12 @@ func MaxCopied(limit Bytes) Option {
 
 // Warmup runs the block n times before measuring. What those runs keep is a note, not a leak.
 func Warmup(n int) Option {
-	return option{"Warmup", inRun | inFailEachAlloc, atLeast(0, n), func(p *measure.Plan) { p.Warmup = n }}
+	return option{"Warmup", inRun | inFailEachAlloc, atLeast(0, n), func(p *check.Plan) { p.Warmup = n }}
 }
 
 // Runs measures n runs of the block instead of one. A failure then says whether a leak grows with each.
 func Runs(n int) Option {
-	return option{"Runs", inRun, atLeast(1, n), func(p *measure.Plan) { p.Runs = n }}
+	return option{"Runs", inRun, atLeast(1, n), func(p *check.Plan) { p.Runs = n }}
 }
 
 // IgnoreLeak excuses what was allocated beneath a function, named in full as in
@@ -123,7 +122,7 @@ func Runs(n int) Option {
 func IgnoreLeak(name string) Option {
 	return option{
 		"IgnoreLeak", inChecks, require(name != "", "the full name of a function or the name of a shared library"),
-		func(p *measure.Plan) { p.Ignore = append(p.Ignore, name) },
+		func(p *check.Plan) { p.Ignore = append(p.Ignore, name) },
 	}
 }
 
@@ -132,14 +131,14 @@ func IgnoreLeak(name string) Option {
 func IgnoreHandles(name string) Option {
 	return option{
 		"IgnoreHandles", inChecks, require(name != "", "the full name of a function or the name of a shared library"),
-		func(p *measure.Plan) { p.IgnoreHandles = append(p.IgnoreHandles, name) },
+		func(p *check.Plan) { p.IgnoreHandles = append(p.IgnoreHandles, name) },
 	}
 }
 
 // Grace is how long a check that is about to report a leak waits for late frees: 500 ms by
 // default, and 0 for not at all. The wait ends as soon as the memory is back.
 func Grace(limit time.Duration) Option {
-	return option{"Grace", inChecks, require(limit >= 0, "0 or a positive duration"), func(p *measure.Plan) { p.Grace = limit }}
+	return option{"Grace", inChecks, require(limit >= 0, "0 or a positive duration"), func(p *check.Plan) { p.Grace = limit }}
 }
 
 // ExplicitFree fails a block that leaves memory or handles for finalizers or cleanups to free.
@@ -153,7 +152,7 @@ func ExplicitFree() Option {
 func ReclaimWith(flush func()) Option {
 	return option{
 		"ReclaimWith", inChecks | inReclaim, require(flush != nil, "a function, not nil"),
-		func(p *measure.Plan) { p.Hooks = append(p.Hooks, flush) },
+		func(p *check.Plan) { p.Hooks = append(p.Hooks, flush) },
 	}
 }
 
@@ -162,7 +161,7 @@ func ReclaimWith(flush func()) Option {
 func Counter(name string, read func() int64) Option {
 	return option{
 		"Counter", inChecks, require(name != "" && read != nil, "a name and a function, not nil"),
-		func(p *measure.Plan) { p.Counters = append(p.Counters, measure.Counter{Name: name, Read: read}) },
+		func(p *check.Plan) { p.Counters = append(p.Counters, check.Counter{Name: name, Read: read}) },
 	}
 }
 
@@ -170,7 +169,7 @@ func Counter(name string, read func() int64) Option {
 // unless it is on a stream or in a context that the block created, or runs under its Context.
 // A note says how much that was. It also vouches that the block's goroutines work for no other test.
 func OwnGoroutines() Option {
-	return option{"OwnGoroutines", inBlocks, nil, func(p *measure.Plan) { p.OwnGoroutines = true }}
+	return option{"OwnGoroutines", inBlocks, nil, func(p *check.Plan) { p.OwnGoroutines = true }}
 }
 
 // OnlyStream gives the check all work on a stream, whoever submits it, and keeps other work out
@@ -179,7 +178,7 @@ func OwnGoroutines() Option {
 func OnlyStream(s uintptr) Option {
 	return option{
 		"OnlyStream", inBlocks, require(s > cuda.PerThreadStream, "a stream that the program created, not a default stream, which all code shares"),
-		func(p *measure.Plan) { p.Streams = append(p.Streams, s) },
+		func(p *check.Plan) { p.Streams = append(p.Streams, s) },
 	}
 }
 

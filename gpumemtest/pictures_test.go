@@ -11,7 +11,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func read(t *testing.T, path string) []byte {

@@ -3,7 +3,7 @@ package gpumemtest
 import (
 	"cmp"
 
-	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
@@ -28,7 +28,7 @@ func (p *Pool) Alloc(ptr uintptr, size int64) {
 	if p == nil || ptr == 0 && size == 0 {
 		return
 	}
-	device.CatchUp() // the slab may have come from a native thread
+	check.CatchUp() // the slab may have come from a native thread
 	if c := p.call(); size < 0 {
 		ledger.Process().Misused(&c, ptr, size)
 	} else {
@@ -38,7 +38,7 @@ func (p *Pool) Alloc(ptr uintptr, size int64) {
 
 // Free records that the block at ptr has come back. Any other ptr but 0 fails the check that it happens in.
 func (p *Pool) Free(ptr uintptr) {
-	if p != nil && !ledger.Process().TakeBack(p.layer, ptr, stack.RootOf(stack.Goroutine())) && ptr != 0 {
+	if p != nil && !ledger.Process().TakeBack(p.layer, ptr, stack.MyRoot()) && ptr != 0 {
 		ledger.Process().Misused(new(p.call()), ptr, 0)
 	}
 }

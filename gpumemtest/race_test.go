@@ -8,7 +8,7 @@ import (
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 // inMidCall runs meanwhile when a driver call on another thread has had its effect and not yet returned.

@@ -3,9 +3,8 @@ package gpumemtest
 import (
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/measure"
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/render"
-	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Reclaim waits for the device, runs ReclaimWith hooks, finalizers and cleanups, and trims
@@ -13,9 +12,9 @@ import (
 // Checks reclaim by themselves; this is for snapshots, and for making room.
 func Reclaim(t testing.TB, opts ...Option) Bytes {
 	t.Helper()
-	reclaimed, err := measure.ReclaimAll(planFor(t, inReclaim, opts).Hooks)
+	reclaimed, err := check.ReclaimAll(planFor(t, inReclaim, opts).Hooks)
 	if err != nil {
-		stop.Test(t, err)
+		check.Stop(t, err)
 		return 0
 	}
 	var total Bytes

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 const leaky, tidy = 0, 1

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestShapes(t *testing.T) {
@@ -142,19 +142,6 @@ func TestPermittedLeakTakesFewCollections(t *testing.T) {
 	before := forcedCollections()
 	gpumemtest.Run(t, func() { g.Alloc(1) }, gpumemtest.MaxLeak(1))
 	equal(t, "the number of collections", forcedCollections()-before, 3)
-}
-
-func TestAdviceNamesTinyObjects(t *testing.T) {
-	g := cudatest.Open(t)
-	var neighbours []*uintptr // a stand-in for whatever keeps a tiny object's block alive
-	defer func() { runtime.KeepAlive(neighbours) }()
-	fails(t, measure(t, func() {
-		for range 100 {
-			tiny := new(g.Alloc(1))
-			runtime.SetFinalizer(tiny, func(*uintptr) {})
-			neighbours = append(neighbours, tiny)
-		}
-	}), "is tiny", "may never run")
 }
 
 func TestFailEachAllocCoversEverySiteInAnyOrder(t *testing.T) {

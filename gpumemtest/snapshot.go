@@ -5,12 +5,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/measure"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
-	"github.com/gpumem/gpumem/internal/stop"
 )
 
 // Snapshot is what the whole process holds at one moment. It is plain data.
@@ -36,12 +35,12 @@ type DeviceState struct {
 // TakeSnapshot waits for the device and returns what the process holds. It reclaims nothing.
 func TakeSnapshot(t testing.TB) Snapshot {
 	t.Helper()
-	taken, err := measure.TakeSnapshot()
+	taken, err := check.TakeSnapshot()
 	if err == nil && !taken.Doubt.Is(doubt.NoContext) {
 		err = render.Unavailable(taken.Doubt)
 	}
 	if err != nil {
-		stop.Test(t, err)
+		check.Stop(t, err)
 		return Snapshot{}
 	}
 	s := Snapshot{Simulated: taken.Simulated, Observed: taken.Doubt == nil, Method: Ledger, Missed: taken.Missed}

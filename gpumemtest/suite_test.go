@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 // suiteOptions are what TestMain gives to CheckMain in a child process.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 // foreignCall is testdata/threads.c's struct call.
@@ -189,7 +189,7 @@ func TestPlainCheckSwitchesLaunchesOffAndLosesNothing(t *testing.T) {
 				}
 			})
 			busy(g)
-			r := gpumemtest.Run(t, func() { launchAndDestroy(g, graph, 0, stream, 1); busy(g) }, gpumemtest.IgnoreHandles("github.com/gpumem/gpumem/internal/cudatest.(*GPU).Kernel"))
+			r := gpumemtest.Run(t, func() { launchAndDestroy(g, graph, 0, stream, 1); busy(g) }, gpumemtest.IgnoreHandles("github.com/gpumem/gpumem/internal/suite/cudatest.(*GPU).Kernel"))
 			equal(t, "the launches", r.Kernels[0].Launches, 300)
 		}},
 	})

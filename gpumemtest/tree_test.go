@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 var trees = flag.Int("trees", 120, "how many test trees the property test generates")

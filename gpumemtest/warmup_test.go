@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestWorkspaceKeptFromTheFirstCall(t *testing.T) {

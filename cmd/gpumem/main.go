@@ -12,18 +12,13 @@
 package main
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 
 	"github.com/gpumem/gpumem/internal/doctor"
-)
-
-const (
-	clean = iota
-	findings
-	misuse
-	nothingMeasured
-	interrupted = 130
+	"github.com/gpumem/gpumem/internal/survey"
 )
 
 const usage = `usage: go tool gpumem test [-update] [go test flags] [packages]
@@ -37,11 +32,14 @@ Exit status: 0 clean, 1 findings or failed tests, 2 misuse or a failed build, 3 
 
 func main() { os.Exit(run(os.Args[1:])) }
 
-func run(args []string) int {
+func run(args []string) (status int) {
+	const misuse = 2
 	switch append(args, "")[0] {
 	case "test":
-		status, err := test(args[1:])
-		if err != nil {
+		status, err := survey.Command(args[1:])
+		if errors.Is(err, flag.ErrHelp) {
+			fmt.Println(usage)
+		} else if err != nil {
 			fmt.Fprintln(os.Stderr, "gpumem:", err)
 		}
 		return status
@@ -49,7 +47,7 @@ func run(args []string) int {
 		return doctor.Main(args[1:])
 	case "help", "-h", "-help", "--help":
 		fmt.Println(usage)
-		return clean
+		return 0
 	}
 	fmt.Fprintln(os.Stderr, usage)
 	return misuse

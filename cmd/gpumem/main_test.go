@@ -12,7 +12,16 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/baseline"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
+)
+
+// The exit statuses that the command promises.
+const (
+	clean = iota
+	findings
+	misuse
+	nothingMeasured
+	interrupted = 130
 )
 
 const library = `package model

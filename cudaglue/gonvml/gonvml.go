@@ -12,8 +12,8 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/device"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/render"
 )
@@ -28,7 +28,7 @@ func Ordinal(d nvml.Device) (int, error) {
 	if result != nvml.SUCCESS {
 		return 0, fmt.Errorf("gonvml: NVML does not give the device's UUID (error %d); call nvml.Init first", int(result))
 	}
-	process, err := device.Open()
+	process, err := check.OpenDevice()
 	if err != nil {
 		return 0, fmt.Errorf("gonvml: %w", err)
 	}

@@ -8,9 +8,9 @@ import (
 
 	"gorgonia.org/cu"
 
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/device"
-	"github.com/gpumem/gpumem/internal/source"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
 // StreamHandle returns the driver's handle of a stream, as gpumemtest.OnlyStream takes it.
@@ -20,18 +20,18 @@ func StreamHandle(s cu.Stream) uintptr { return *cuda.At[uintptr](new(s.C())) }
 // calling goroutine's, with its stack, and so does whatever is passed to Do. It takes a
 // cu.Ctx or a cu.BatchedContext. Goroutines that share a context must all use a wrapper.
 func Wrap(ctx cu.Context) cu.Context {
-	d, err := device.Open()
+	d, err := check.OpenDevice()
 	if _, wrapped := ctx.(*context); wrapped || ctx == nil || err != nil {
 		return ctx // a check will say why there is no device
 	}
-	delegator, can := d.Source.(source.Delegator)
+	delegator, can := d.Source.(outcome.Delegator)
 	if !can {
 		return ctx // counters have no stacks
 	}
 	handle := *cuda.At[uintptr](new(ctx.CUDAContext()))
 	turn, _ := turns.LoadOrStore(handle, new(sync.Mutex))
 	_, batched := ctx.(*cu.BatchedContext)
-	return &context{ctx, delegator, source.Workers{Context: handle, Functions: workers}, batched, turn.(*sync.Mutex)}
+	return &context{ctx, delegator, outcome.Workers{Context: handle, Functions: workers}, batched, turn.(*sync.Mutex)}
 }
 
 // turns holds a mutex for each context, since its worker can stand for only one caller at a time.
@@ -41,8 +41,8 @@ var workers = []string{"gorgonia.org/cu.(*Ctx).Run", "gorgonia.org/cu.(*BatchedC
 
 type context struct {
 	cu.Context
-	source  source.Delegator
-	workers source.Workers
+	source  outcome.Delegator
+	workers outcome.Workers
 	batched bool
 	turn    *sync.Mutex
 }
@@ -62,7 +62,7 @@ func (c *context) queue(api string, bytes int64) (end func()) {
 		return c.delegate()
 	}
 	if api != "" {
-		c.source.Expect(c.workers, source.Queued{API: api, Bytes: bytes})
+		c.source.Expect(c.workers, outcome.Queued{API: api, Bytes: bytes})
 	}
 	return func() {}
 }

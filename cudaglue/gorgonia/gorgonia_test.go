@@ -14,7 +14,7 @@ import (
 	"gorgonia.org/cu"
 
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestMain(m *testing.M) { cudatest.Main(m) }

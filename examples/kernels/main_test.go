@@ -3,7 +3,7 @@ package kernels
 import (
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 // This falls back on the simulator. Your own tests need no such line.

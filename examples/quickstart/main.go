@@ -11,7 +11,7 @@ import (
 
 	"github.com/gpumem/gpumem/cudaglue"
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/check"
 )
 
 //go:embed twice.ptx
@@ -26,7 +26,7 @@ func main() {
 
 func run(w io.Writer) error {
 	// Your own code would leave this out, and set GPUMEM_DEVICE=sim to get the simulator.
-	if err := device.PreferGPU(); err != nil {
+	if err := check.PreferGPU(); err != nil {
 		return err
 	}
 	ctx, err := cudaglue.Open(0)

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestMain(m *testing.M) { cudatest.Main(m) }

@@ -40,6 +40,12 @@ type Check struct {
 	Simulated bool
 }
 
+// On returns the same check on the simulator, or on a GPU.
+func (c Check) On(simulated bool) Check {
+	c.Simulated = simulated
+	return c
+}
+
 // File is all the records of a package.
 type File map[Check]Figures
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gpumem/gpumem/cudaglue"
 	"github.com/gpumem/gpumem/gpumemtest"
-	"github.com/gpumem/gpumem/internal/device"
+	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/render"
 )
@@ -33,7 +33,7 @@ func say(topic, format string, args ...any) {
 }
 
 func examine() error {
-	d, err := device.Open()
+	d, err := check.OpenDevice()
 	if err != nil {
 		return err
 	}

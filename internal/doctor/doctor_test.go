@@ -3,7 +3,7 @@ package doctor
 import (
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestMain(m *testing.M) { cudatest.Main(m) }

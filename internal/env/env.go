@@ -63,3 +63,10 @@ func Strict() bool {
 	s, _ := Read()
 	return s.Strict
 }
+
+// Touch makes the Variables part of the key under which go test caches the running test's result.
+func Touch() {
+	for _, name := range Variables {
+		os.Getenv(name)
+	}
+}

@@ -9,7 +9,6 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
@@ -17,14 +16,14 @@ import (
 type Gauge struct {
 	driver   *cuda.Driver
 	ledger   *ledger.Ledger
-	meter    *meter.Meter
+	meter    *cuda.Meter
 	fallback *doubt.Doubt
 	slabs    slabs
 	watches  sync.Map // from *ledger.Scope to *watch
 }
 
 // New returns a gauge. fallback is why there is no trace.
-func New(driver *cuda.Driver, l *ledger.Ledger, m *meter.Meter, fallback *doubt.Doubt) *Gauge {
+func New(driver *cuda.Driver, l *ledger.Ledger, m *cuda.Meter, fallback *doubt.Doubt) *Gauge {
 	return &Gauge{driver: driver, ledger: l, meter: m, fallback: fallback}
 }
 
@@ -51,15 +50,15 @@ func (g *Gauge) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)
 	return nil
 }
 
-func (g *Gauge) read() (readings meter.Readings, fault error) {
-	readings = meter.Readings{}
+func (g *Gauge) read() (readings cuda.Readings, fault error) {
+	readings = cuda.Readings{}
 	g.EachDevice(func(ctx cuda.Context, device int, _ []uintptr) {
 		reading, err := g.meter.Read(ctx, device)
 		readings[device], fault = reading, cmp.Or(fault, g.driver.Fault(device, err))
 	})
 	for device := range g.driver.Devices {
 		if _, found := readings[device]; !found && g.meter.Share(0, device) > 0 {
-			readings[device] = meter.Reading{Doubt: &doubt.Doubt{Cause: doubt.ContextUnfound, Device: device}}
+			readings[device] = cuda.Reading{Doubt: &doubt.Doubt{Cause: doubt.ContextUnfound, Device: device}}
 		}
 	}
 	return readings, fault

@@ -9,21 +9,20 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
-	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/simcuda"
 )
 
 // onSecondDevice is an NVML that lists one process on the simulator's device 1.
 type onSecondDevice struct {
-	meter.Monitor
+	cuda.Monitor
 	pid int
 }
 
-func (m onSecondDevice) Processes(uuid string) ([]meter.Process, error) {
+func (m onSecondDevice) Processes(uuid string) ([]cuda.Process, error) {
 	if !strings.HasPrefix(uuid, "a1") {
 		return nil, nil
 	}
-	return []meter.Process{{PID: m.pid, Bytes: 1 << 30}}, nil
+	return []cuda.Process{{PID: m.pid, Bytes: 1 << 30}}, nil
 }
 
 func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
@@ -31,8 +30,8 @@ func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := func(pid int) meter.Readings {
-		readings, fault := New(driver, nil, meter.New(driver, onSecondDevice{pid: pid}), nil).read()
+	read := func(pid int) cuda.Readings {
+		readings, fault := New(driver, nil, cuda.NewMeter(driver, onSecondDevice{pid: pid}), nil).read()
 		if fault != nil {
 			t.Fatal(fault)
 		}

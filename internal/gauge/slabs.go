@@ -5,7 +5,6 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
-	"github.com/gpumem/gpumem/internal/meter"
 )
 
 // slabs are the allocations that pools' blocks lie in. Counters show them as growth, which they are not.
@@ -46,8 +45,8 @@ func (g *Gauge) readSlabs() (total slabBytes) {
 		}
 	})
 	for _, size := range g.slabs.sizes {
-		if size > meter.Resolution/2 {
-			total.large += (size + meter.Resolution - 1) &^ (meter.Resolution - 1)
+		if size > cuda.Resolution/2 {
+			total.large += (size + cuda.Resolution - 1) &^ (cuda.Resolution - 1)
 		} else {
 			total.small += size
 		}
@@ -62,7 +61,7 @@ const spareSlabs = 7
 func lessSlabs(grown int64, before, after slabBytes) (int64, *doubt.Doubt) {
 	change := after.large - before.large + after.small - before.small
 	switch rest := grown - change; {
-	case after.small != before.small && -meter.Resolution < rest && rest <= meter.Resolution, rest == 0:
+	case after.small != before.small && -cuda.Resolution < rest && rest <= cuda.Resolution, rest == 0:
 		return 0, nil
 	case change <= 0, rest > 0 && (rest%change != 0 || rest > spareSlabs*change):
 		return rest, nil

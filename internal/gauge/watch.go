@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"sync/atomic"
 
+	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/meter"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/reclaim"
-	"github.com/gpumem/gpumem/internal/source"
 )
 
 type watch struct {
 	*Gauge
 	scope     *ledger.Scope
-	base      meter.Readings
+	base      cuda.Readings
 	baseSlabs slabBytes
 	kept      int64
 	dealt     atomic.Int64 // growth since base that scopes inside have judged or kept
@@ -23,15 +23,16 @@ type watch struct {
 }
 
 type growth struct {
-	now      meter.Readings
+	now      cuda.Readings
 	slabs    slabBytes
 	byDevice map[int]int64
-	net      int64
+	net      int64 // in all, less slabs and what inner scopes have dealt with
+	inSlabs  int64
 	doubt    *doubt.Doubt
 }
 
-// Watch implements source.Source.
-func (g *Gauge) Watch(s *ledger.Scope, _ source.Needs) source.Watch {
+// Watch implements outcome.Source.
+func (g *Gauge) Watch(s *ledger.Scope, _ outcome.Needs) outcome.Watch {
 	// Older garbage must go first: freed in mid-block, it would hide a leak.
 	if readings, _ := g.read(); len(readings) > 0 {
 		reclaim.Collect(reclaim.Goal{Left: func() (bool, uint64) { return true, 0 }, Enough: reclaim.ForOlderGarbage})
@@ -46,14 +47,16 @@ func (w *watch) growth() (g growth) {
 	g.slabs = w.readSlabs()
 	now, fault := w.read()
 	g.now, w.fault = now, cmp.Or(w.fault, fault)
-	if g.byDevice, g.doubt = meter.Growth(w.base, now); len(now)+len(w.base) == 0 {
+	if g.byDevice, g.doubt = cuda.Growth(w.base, now); len(now)+len(w.base) == 0 {
 		g.doubt = doubt.Of(doubt.NoContext)
 	}
 	if g.doubt == nil {
 		for _, grown := range g.byDevice {
 			g.net += grown
 		}
-		g.net, g.doubt = lessSlabs(g.net-w.dealt.Load(), w.baseSlabs, g.slabs)
+		grown := g.net - w.dealt.Load()
+		g.net, g.doubt = lessSlabs(grown, w.baseSlabs, g.slabs)
+		g.inSlabs = grown - g.net
 	}
 	return g
 }
@@ -84,6 +87,15 @@ func (*watch) NextRun() {}
 
 func (w *watch) Growth() int64 { return w.growth().net }
 
+// parts splits the growth by what is known of it.
+func (w *watch) parts(g growth) []ledger.Holding {
+	return []ledger.Holding{
+		{Amount: ledger.Amount{Bytes: w.kept}, Facts: ledger.Facts{Warm: true}},
+		{Amount: ledger.Amount{Bytes: g.inSlabs}, Facts: ledger.Facts{Use: known.Slab}},
+		{Amount: ledger.Amount{Bytes: g.net}},
+	}
+}
+
 func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	g := w.growth()
 	if judged && g.net > 0 {
@@ -91,8 +103,7 @@ func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	}
 	w.watches.Delete(w.scope)
 	o.SetUsage(w.ledger.Close(w.scope, judged))
-	o.Gauge = &outcome.Gauge{Growth: g.byDevice, Kept: w.kept, Step: meter.Resolution, Fallback: w.fallback}
-	o.Figures[outcome.Leaks].N = g.net
+	o.Gauge = &outcome.Gauge{Growth: g.byDevice, Parts: w.parts(g), Step: cuda.Resolution, Fallback: w.fallback}
 	shrank := g.net < 0
 	for device, grown := range g.byDevice {
 		shrank, o.Gauge.Counter = shrank || grown < 0 && g.slabs == w.baseSlabs, g.now[device].Source

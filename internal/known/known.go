@@ -118,6 +118,9 @@ const (
 	Kept           // the library keeps it for itself
 )
 
+// IsOverhead reports whether the memory is a slab or the library's own, and not something that the program asked for.
+func (u Use) IsOverhead() bool { return u >= Slab }
+
 // Stack is the native frames of a call beneath a library.
 type Stack struct {
 	Caller    string   // the innermost file above the CUDA runtime

@@ -34,23 +34,32 @@ const (
 	UsesHeap
 )
 
-// charge calls count for each scope that a call counts for.
+// charge calls count for each scope whose figures a call is part of.
 func (l *Ledger) charge(c *Call, count func(*Scope)) ownership {
-	o, warm := l.owner(c), false
+	o := l.owner(c)
 	l.clock++
+	inWarmup := false
 	for s := range o.scope.outward {
-		s.uses(c.Context)
-		if warm = warm || s.warming; !warm && s.counts(c.Stream, l.clock) {
+		s.useContext(c.Context)
+		inWarmup = inWarmup || s.warming
+		if !inWarmup && s.countsStream(c.Stream, l.clock) {
 			count(s)
 		}
 	}
 	return o
 }
 
-// doubtInside calls f for each scope that a rare event may be for, though it is not charged there.
-func (l *Ledger) doubtInside(o ownership, f func(*Scope)) {
+// eachCandidate calls f for each running scope that shared work may be for, though it is not charged there.
+// It looks at every scope, so it is for rare events.
+func (l *Ledger) eachCandidate(o ownership, f func(*Scope)) {
+	if o.group == nil {
+		return
+	}
 	for _, s := range l.byLabel {
-		if o.group != nil && !s.paused && !o.scope.Within(s) && (o.group.mayBe(s) || o.group.scope.Within(s)) {
+		if s.paused || o.scope.Within(s) {
+			continue
+		}
+		if o.group.mayBe(s) || o.group.scope.Within(s) {
 			f(s)
 		}
 	}
@@ -60,7 +69,7 @@ func (l *Ledger) doubtInside(o ownership, f func(*Scope)) {
 func (l *Ledger) Copy(c *Call, direction Direction, bytes int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var crossing int64
+	var crossing int64 // between host and device
 	if direction != OnDevice {
 		crossing = bytes
 	}
@@ -68,10 +77,10 @@ func (l *Ledger) Copy(c *Call, direction Direction, bytes int64) {
 		s.run.Copied += crossing
 		s.streams.get(c.Stream).Copies[direction].add(bytes)
 		if direction != OnDevice {
-			s.site(c.Site).Copied.add(bytes)
+			s.siteRow(c.Site).Copied.add(bytes)
 		}
 	})
-	l.tallyStray(o, Tally{Copied: crossing})
+	l.tallyUncertain(o, Tally{Copied: crossing})
 }
 
 // Launch records a kernel's launch, on its own or as part of a graph.
@@ -102,8 +111,8 @@ func (l *Ledger) Doubt(c *Call, onlyCopies bool, why *doubt.Doubt) {
 		}
 	}
 	o := l.charge(c, record)
-	l.doubtInside(o, record)
-	if o.scope.state != nil && !onlyCopies {
+	l.eachCandidate(o, record)
+	if o.scope.isOpen() && !onlyCopies {
 		record(o.scope) // even if it is warming up, or counts only named streams
 	}
 }

@@ -1,16 +1,15 @@
 package ledger
 
 import (
+	"iter"
 	"maps"
-
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// maxDoubted is the number of others' entries past which a scope is in doubt whatever its limit.
-const maxDoubted = 64
+// maxShared is the most entries that a scope lists although they are not charged to it.
+const maxShared = 64
 
-// entriesOf yields what s and the open scopes inside it have yet to judge.
-func (s *Scope) entriesOf(yield func(*entry) bool) {
+// unjudged yields what s and the open scopes inside it have yet to judge.
+func (s *Scope) unjudged(yield func(*entry) bool) {
 	for holders := []*Scope{s}; len(holders) > 0; holders = holders[1:] {
 		holders = append(holders, holders[0].inner...)
 		for e := range holders[0].entries.all {
@@ -21,223 +20,159 @@ func (s *Scope) entriesOf(yield func(*entry) bool) {
 	}
 }
 
-// othersEntries yields the entries that are not charged to s and may be its own.
-func (l *Ledger) othersEntries(s *Scope) func(func(*entry) bool) {
+// maybeOwn yields the entries that are not charged to s and may be its own.
+func (l *Ledger) maybeOwn(s *Scope) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
-		for stray := l.newestEntry; stray != nil && stray.entry.seq > s.start; stray = stray.link.older {
-			if e := stray.entry; s.wasRunning(e.seq) && !e.origin.Within(s) && stray.group.mayBe(s) && !yield(e) {
+		for shared := l.newestShared; shared != nil && shared.entry.seq > s.start; shared = shared.older {
+			e := shared.entry
+			maybe := s.wasRunning(e.seq) && !e.origin.Within(s) && shared.group.mayBe(s)
+			if maybe && !yield(e) {
 				return
 			}
 		}
 	}
 }
 
-func (e *entry) doubtedFor(s *Scope) bool {
-	return e.stray != nil && (e.stray.group.mayBeAnothers(s) || e.stray.mayBeCache && !e.stray.group.private && e.isStray)
-}
-
-// Left reports whether reclaim could still free something that may be the
-// scope's, and gives a number that moves whenever something is freed.
+// Left reports whether reclaim could still free something that a measured run of the scope
+// may have made, or its warm-up while that lasts. progress moves whenever something is freed.
 func (l *Ledger) Left(s *Scope) (left bool, progress uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for e := range s.entriesOf {
-		if !e.torn && !e.noted() && (s.warming || !e.keptFor(s)) {
+	for e := range s.unjudged {
+		if e.isReclaimable() && (s.warming || !e.isWarmFor(s)) {
 			return true, s.settled
 		}
 	}
-	for e := range l.othersEntries(s) {
-		if !e.torn {
+	for e := range l.maybeOwn(s) {
+		if e.isReclaimable() {
 			return true, l.frees
 		}
 	}
 	return false, s.settled
 }
 
-type sorted struct {
-	survivors, kept, doubted, noted grouper
-	more                            bool
+// survivor is an entry that a scope has yet to judge, as that scope sees it.
+type survivor struct {
+	*entry
+	Facts
+	replacing int64 // the entry's replaces, with its part of this scope's warmFrees
 }
 
-// sort divides what a scope has to judge. If settle is not nil, it is told of each entry of the
-// scope's own and whether this scope has the last word on it, and warm-up's offsets are spent for good.
-func (l *Ledger) sort(s *Scope, settle func(e *entry, final bool)) (all sorted) {
-	credits := maps.Clone(s.credits)
-	for e := range s.entriesOf {
-		offset := e.offset
-		if len(credits) > 0 && !e.keptFor(s) && !e.torn && !e.noted() {
-			spent := min(credits[e.site.Line()], e.units()-offset)
-			offset, credits[e.site.Line()] = offset+spent, credits[e.site.Line()]-spent
+// survivors yields the unjudged entries of s. The loop's body may unlist them.
+func (s *Scope) survivors(yield func(survivor) bool) {
+	warmFrees := maps.Clone(s.warmFrees)
+	for e := range s.unjudged {
+		replacing := e.replaces
+		if len(warmFrees) > 0 && e.isReclaimable() && !e.isWarmFor(s) {
+			line := e.site.Line()
+			units := min(warmFrees[line], e.units()-replacing)
+			replacing += units
+			warmFrees[line] -= units
 		}
-		final := false
-		switch kept := e.keptFor(s) || offset == e.units(); {
-		case e.torn && (kept || e.noted()):
-		case e.noted():
-			all.noted.add(groupKey{site: e.site, device: e.device, kind: e.kind, use: e.use, warm: kept}, e, e.size)
-			final = true
-		case kept:
-			all.kept.add(groupKey{site: e.site, device: e.device, kind: e.kind}, e, e.size)
-		case e.doubtedFor(s):
-			all.doubted.add(l.groupOf(e), e, e.size-offset)
-		default:
-			all.survivors.add(l.groupOf(e), e, e.size-offset)
-			final = true
+		facts := Facts{
+			Use:              e.use,
+			Warm:             e.isWarmFor(s) || replacing == e.units(),
+			Shared:           e.mayBeAnothers(s),
+			InAnothersWarmup: e.inAnothersWarmup(),
+			TornDown:         e.tornDown,
 		}
-		if settle != nil {
-			e.offset = offset
-			settle(e, final)
+		if !yield(survivor{e, facts, replacing}) {
+			return
 		}
 	}
-	count := 0
-	for e := range l.othersEntries(s) {
-		if count++; count > maxDoubted {
-			all.more = true
-			break
-		}
-		all.doubted.add(l.groupOf(e), e, e.size)
+}
+
+// bytes leaves out the part that only replaces what a warm-up kept, unless that is all of it.
+func (v survivor) bytes() int64 {
+	if v.Warm {
+		return v.size
 	}
-	return all
+	return v.size - v.replacing
 }
 
-func (all sorted) alive() Alive {
-	return Alive{all.survivors.holdings(), all.kept.holdings(), all.doubted.holdings(), all.noted.holdings(), all.more}
+// concernsOuter reports whether the scope around must see the entry even after this one has been judged:
+// it has a warm-up's leavings to show, and it may hold all the tests that shared work can be for.
+func (v survivor) concernsOuter() bool {
+	return !v.isOverhead() && (v.Warm || v.Shared || v.InAnothersWarmup)
 }
 
-// Peek returns the counts and the entries that a scope would have if it closed now.
+// alive adds up all that is alive and may be the scope's. more says that there is more shared work than it lists.
+func (l *Ledger) alive(s *Scope) (all grouper, more bool) {
+	add := func(e *entry, facts Facts, bytes int64) {
+		all.add(holdingKey{facts, e.site, l.failedFreeOf(e), e.device, e.kind, e.stray}, e, bytes)
+	}
+	for v := range s.survivors {
+		add(v.entry, v.Facts, v.bytes())
+	}
+	listed := 0
+	for e := range l.maybeOwn(s) {
+		if listed == maxShared {
+			return all, true
+		}
+		listed++
+		add(e, Facts{Use: e.use, Shared: true, TornDown: e.tornDown}, e.size)
+	}
+	return all, false
+}
+
+// Peek returns the counts and the holdings that a scope would have if it closed now.
 func (l *Ledger) Peek(s *Scope) *Usage {
 	l.mu.Lock()
-	all := l.sort(s, nil)
+	alive, more := l.alive(s)
 	l.accrue(s)
 	s.flush()
 	open := *s.state
-	s.finish()
-	l.bound(s)
-	u := &Usage{Counts: s.usage.Counts, WithDoubted: s.usage.WithDoubted}
+	l.finishCounts(s)
+	u := &Usage{Counts: s.usage.Counts, WithShared: s.usage.WithShared, MoreShared: more}
 	*s.state = open
 	l.mu.Unlock()
-	u.Alive = all.alive()
+
+	u.Alive = alive.holdings()
 	return u
 }
 
-// Close ends a scope. If its survivors are judged nobody judges them again;
-// otherwise they pass to the scope around it, as do those in doubt.
+// Close ends a scope. If its holdings are going to be judged, nobody judges them again.
+// Otherwise they pass to the scope around it, as those that concern it do anyway.
 func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.mu.Lock()
 	l.notePauses()
-	outer := s
-	if s.parent != nil {
-		outer = s.parent.nearest()
-	}
-	passOn := outer != s && outer.state != nil
-	all := l.sort(s, func(e *entry, final bool) {
-		if !judged && e.list.scope != s {
-			return // its own scope, which is still open, will judge it
-		}
-		if e.unlist(); passOn && (!judged || !final) {
-			outer.hold(e)
-		}
-	})
-	if passOn && !judged {
-		outer.usage.Misuses = append(outer.usage.Misuses, s.usage.Misuses...)
-	}
+	alive, more := l.alive(s)
+	l.passOn(s, judged)
 	l.accrue(s)
-	s.finish()
-	l.bound(s)
+	l.finishCounts(s)
 	s.usage.Pools = l.poolStates(s)
-	l.unregister(s)
-	closed, inner := s.state, s.inner
-	if s.state = nil; s != l.root {
-		s.inner = nil
-		for _, orphan := range inner {
-			l.attach(orphan)
-		}
-	}
-	if len(l.byLabel) == 0 && len(l.groups) > 0 {
-		l.groups, l.newestGroup = map[groupID]*strayGroup{}, nil
-	}
+	s.usage.OthersCalled = l.callerChanged > s.start
+	closed := l.unregister(s)
 	l.mu.Unlock()
 
 	u := closed.result()
-	u.Alive = all.alive()
+	u.Alive, u.MoreShared = alive.holdings(), more
 	return u
 }
 
+// passOn empties the list of a scope that is closing.
+func (l *Ledger) passOn(s *Scope, judged bool) {
+	var outer *Scope
+	if s != l.root && s.around().isOpen() {
+		outer = s.around()
+	}
+	for v := range s.survivors {
+		v.replaces = v.replacing
+		if !judged && v.list.scope != s {
+			continue // its own scope, which is still open, will judge it
+		}
+		v.unlist()
+		if outer != nil && (!judged || v.concernsOuter()) {
+			outer.hold(v.entry)
+		}
+	}
+	if outer != nil && !judged {
+		outer.usage.Misuses = append(outer.usage.Misuses, s.usage.Misuses...)
+	}
+}
+
+// hold makes an entry the scope's to judge.
 func (s *Scope) hold(e *entry) {
 	e.run = int32(s.usage.Runs)
 	s.entries.add(e)
-}
-
-// collected is an entry that was freed while a scope collected garbage.
-type collected struct {
-	holder *Scope
-	site   *stack.Site
-	size   int64
-	warm   int32
-}
-
-// Collecting says that a garbage collection for the scope begins.
-func (l *Ledger) Collecting(s *Scope) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s.state != nil && !s.collecting {
-		s.collecting = true
-		l.collecting++
-	}
-}
-
-// Collected ends that. If any finalizer ran, the frees meanwhile count as their doing: one may have passed its work on.
-func (l *Ledger) Collected(s *Scope, finalizersRan bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s.state == nil || !s.collecting {
-		return
-	}
-	for _, c := range s.collected {
-		if finalizersRan {
-			c.count()
-		}
-	}
-	s.collecting, s.collected = false, nil
-	l.collecting--
-}
-
-func (c collected) count() {
-	for s := range c.holder.outward {
-		if s.depth > c.warm {
-			s.site(c.site).Finalized.add(c.size)
-		}
-	}
-}
-
-// credit tells the scopes that have yet to judge an entry how it ended.
-func (l *Ledger) credit(e *entry, finalized bool) {
-	if e.stray != nil && (finalized || l.collecting > 0) {
-		e.stray.group.finalized = max(e.stray.group.finalized, e.seq)
-	}
-	if e.list == nil || e.noted() {
-		return
-	}
-	holder := e.list.scope
-	var collector *Scope
-	for s := range holder.outward {
-		if s.settled++; s.collecting && collector == nil {
-			collector = s
-		}
-	}
-	switch c := (collected{holder, e.site, e.size, e.warm}); {
-	case e.keptFor(holder):
-		if holder.warming {
-			break
-		}
-		// The free of a warm-up's entry offsets a survivor from the same line.
-		if holder.credits == nil {
-			holder.credits = map[string]int64{}
-		}
-		holder.credits[e.site.Line()] += e.units()
-	case e.doubtedFor(holder):
-	case finalized:
-		c.count()
-	case collector != nil:
-		collector.collected = append(collector.collected, c)
-	}
 }

@@ -5,46 +5,66 @@ import (
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// entry is one live resource.
+// entry is one live resource. A process can have millions, so its fields are ordered to pack well.
 type entry struct {
 	id, context, stream uintptr
 	size                int64
-	born                uint64 // the call's tick
-	seq                 uint64 // by the ledger's clock
+	tick                uint64 // of the call that made it
+	seq                 uint64 // when it was made, by the ledger's clock; no other entry has the same
 	site                *stack.Site
-	failed              *FailedFree
+	failedFree          *FailedFree
 
-	origin     *Scope      // it counts for this scope and those around it
-	stray      *strayEntry // set if it may be any of several tests'
-	list       *list       // of the scope that has yet to judge it
+	origin     *Scope       // it is charged to this scope, and so counts for those around it
+	shared     *sharedEntry // set if it may be any of several tests'
+	list       *list        // of the scope that has yet to judge it, if any
 	prev, next *entry
 
-	offset  int64 // how much of it replaces a warm-up entry
-	run     int32
-	device  int16
-	warm    int32 // scopes down to this depth were warming up when it was made; -1 for none
-	kind    Kind
-	use     known.Use
-	isStray bool
-	gone    bool // no longer on the device, though nobody has freed it
-	torn    bool // gone with its context
+	replaces  int64 // how many of its units took the place of a warm-up's entry that was freed
+	run       int32 // of the scope that lists it
+	device    int16
+	warmDepth int32 // of the innermost scope that was warming up when it was made
+	kind      Kind
+	use       known.Use
+	stray     bool // its goroutine's home is not origin
+	offDevice bool // its bytes are gone, though nobody has freed it
+	tornDown  bool // that is because its context ended
 }
 
-// units is what a warm-up entry can offset: bytes, or one handle.
+// noWarmup is the warmDepth of an entry that no warm-up made. It is less than any scope's depth.
+const noWarmup = -1
+
+// units is an entry's bytes, or 1 for a handle.
 func (e *entry) units() int64 { return max(e.size, 1) }
 
-// keptFor reports whether s holds the entry as the product of a warm-up.
-func (e *entry) keptFor(s *Scope) bool { return s.depth <= e.warm || e.offset == e.units() }
+// isWarmFor reports whether s sees the entry as the product of a warm-up, or as its replacement.
+// For a scope that opened inside that warm-up it is an ordinary entry.
+func (e *entry) isWarmFor(s *Scope) bool { return s.depth <= e.warmDepth || e.replaces == e.units() }
 
-// noted reports whether the entry is only ever a note.
-func (e *entry) noted() bool { return e.use >= known.Slab }
+// isOverhead reports whether the entry is a slab or a library's own, and so in no figure.
+func (e *entry) isOverhead() bool { return e.use.IsOverhead() }
+
+// isStill reports whether a pointer that was kept is still that of the entry made at seq, and its bytes on the device.
+func (e *entry) isStill(seq uint64) bool { return e.seq == seq && !e.offDevice }
+
+// isReclaimable reports whether waiting, or a garbage collection, could yet make the program free the entry.
+func (e *entry) isReclaimable() bool { return !e.tornDown && !e.isOverhead() }
 
 // countsFor reports whether the entry is in the figures of a scope that it is charged to.
 func (e *entry) countsFor(s *Scope) bool {
-	return s.depth > e.warm && e.seq > s.start && !e.noted() && s.counts(e.stream, e.seq)
+	return s.depth > e.warmDepth && e.seq > s.start && !e.isOverhead() && s.countsStream(e.stream, e.seq)
 }
 
-// list is newest first.
+// mayBeAnothers reports whether an entry that is charged to s may be for a test outside it.
+func (e *entry) mayBeAnothers(s *Scope) bool {
+	return e.shared != nil && e.shared.group.mayBeAnothers(s)
+}
+
+// inAnothersWarmup reports whether a shared worker made the entry while some scope was warming up, perhaps for that.
+func (e *entry) inAnothersWarmup() bool {
+	return e.shared != nil && e.shared.duringWarmup && !e.shared.group.private && e.stray
+}
+
+// list is the entries that a scope has yet to judge, newest first.
 type list struct {
 	head  *entry
 	scope *Scope

@@ -9,21 +9,24 @@ type Held struct {
 // Host stands for pinned host memory where a device is asked for.
 const Host = -1
 
-// tally adds an entry, or with a sign of -1 takes it away.
-func (l *Ledger) tally(e *entry, sign int) {
-	at := 0
+// addHeld adds an entry, or with a sign of -1 takes it away.
+func (l *Ledger) addHeld(e *entry, sign int) {
+	device := Host
 	if e.kind.OnDevice() {
-		at = int(e.device) - Host
+		device = int(e.device)
 	}
-	for len(l.held) <= at {
+	for len(l.held) <= device-Host {
 		l.held = append(l.held, Held{})
 	}
-	switch held, bytes := &l.held[at], int64(sign)*e.size; e.kind {
+	held, bytes := &l.held[device-Host], int64(sign)*e.size
+	switch e.kind {
 	case Pooled:
 		held.Pooled += bytes
 	case Graphed:
-		held.Graphed, held.Graphs = held.Graphed+bytes, held.Graphs+sign
+		held.Graphed += bytes
+		held.Graphs += sign
 	case HostPooled, Block, HostBlock:
+		// These lie in a pool's memory, and no counter is compared with them.
 	default:
 		held.Direct += bytes
 	}
@@ -50,10 +53,37 @@ type Allocation struct {
 func (l *Ledger) Allocations(s *Scope) (all []Allocation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for e := range s.entriesOf {
-		if kindTable[e.kind].space == Plain && e.kind.OnDevice() && !e.torn && !e.noted() && !e.keptFor(s) {
-			all = append(all, Allocation{e.id, e.context, e.born, e.kind})
+	for e := range s.unjudged {
+		isLinear := e.kind.space() == Plain && e.kind.OnDevice()
+		if isLinear && e.isReclaimable() && !e.isWarmFor(s) {
+			all = append(all, Allocation{e.id, e.context, e.tick, e.kind})
 		}
 	}
 	return all
+}
+
+// Live returns everything that the process holds, less the slabs of pools that report their blocks.
+func (l *Ledger) Live() []Holding {
+	l.mu.Lock()
+	var all grouper
+	add := func(e *entry) {
+		if !l.blocksStandFor(e) {
+			all.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size)
+		}
+	}
+	for _, live := range l.live {
+		for _, e := range live {
+			add(e)
+		}
+	}
+	for _, blocks := range l.doubled {
+		for _, e := range blocks {
+			add(e)
+		}
+	}
+	for _, e := range l.blocks {
+		add(e)
+	}
+	l.mu.Unlock()
+	return Alike(all.holdings())
 }

@@ -8,11 +8,11 @@ const (
 	Plain Kind = iota
 	Managed
 	Array
-	Pooled
-	Graphed
+	Pooled  // from one of the driver's pools
+	Graphed // from a graph's launch
 	Virtual
 	Imported
-	Block
+	Block // of a library's pool
 
 	Pinned
 	Registered
@@ -42,9 +42,9 @@ const (
 type fate uint8
 
 const (
-	outlives fate = iota
-	staysALeak
-	settles
+	outlives   fate = iota // nothing
+	staysALeak             // the driver takes it back, but the program never freed it
+	settles                // it counts as freed
 )
 
 var kindTable = [kinds]struct {
@@ -82,6 +82,11 @@ var kindTable = [kinds]struct {
 }
 
 func (k Kind) String() string { return kindTable[k].name }
+
+func (k Kind) space() Kind { return kindTable[k].space }
+
+// hasAddress reports whether an entry's id is the address of its memory.
+func (k Kind) hasAddress() bool { return k.space() == Plain || k.space() == Registered }
 
 // OnDevice reports whether the kind counts as an allocation and towards the peak.
 func (k Kind) OnDevice() bool { return k < Pinned }

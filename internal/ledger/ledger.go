@@ -1,5 +1,3 @@
-// Package ledger turns allocations and frees into live entries, and charges them to
-// scopes. It knows nothing of CUDA's ABI or of package testing, and formats nothing.
 package ledger
 
 import (
@@ -7,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -26,22 +24,24 @@ type Call struct {
 
 // Ledger is safe for concurrent use. Its zero value is not ready: use New.
 type Ledger struct {
-	mu     eagerMutex
-	live   [kinds]map[uintptr]*entry
-	spares spares
-	// displaced holds entries whose id came back before their free returned.
-	displaced  map[key][]*entry
-	missed     []*FailedFree // the latest that matched no entry
-	held       []Held        // the host's, then each device's
+	mu    eagerMutex
+	clock uint64 // counts events, and the openings of scopes
+
+	live      [kinds]map[uintptr]*entry // by the kind's space, then by id
+	displaced map[key][]*entry          // entries whose id came back before their free returned, oldest first
+	unmatched []*FailedFree             // the latest that matched no entry
+	spares    spares
+
+	held       []Held // the host's, then each device's
 	frees      uint64
-	clock      uint64 // counts events and openings
-	collecting int
+	collecting int          // how many scopes are collecting garbage
+	openScopes atomic.Int32 // the one field that is read without the lock
 
 	scopes
-	strays
+	callers
+	sharing
 	places
 	pools
-	active atomic.Int32
 }
 
 type key struct {
@@ -49,31 +49,17 @@ type key struct {
 	id    uintptr
 }
 
-// FailedFree is a free that the driver refused.
-type FailedFree struct {
-	Site *stack.Site
-	Code int
-	id   uintptr
-	tick uint64
-}
-
-const maxMissed = 64
-
 // New returns an empty ledger.
 func New() *Ledger {
-	l := &Ledger{displaced: map[key][]*entry{}}
+	l := &Ledger{
+		displaced: map[key][]*entry{},
+		scopes:    newScopes(),
+		sharing:   sharing{groups: map[groupID]*group{}},
+		places:    places{placed: map[*entry]span{}},
+		pools:     newPools(),
+	}
 	for k := range l.live {
 		l.live[k] = map[uintptr]*entry{}
-	}
-	l.byLabel = map[string]*Scope{}
-	l.byGoroutine = map[uint64][]*Scope{}
-	l.byStream = map[uintptr][]*Scope{}
-	l.root = &Scope{label: "0"}
-	l.root.jump = l.root
-	l.groups, l.placed = map[groupID]*strayGroup{}, map[*entry]span{}
-	l.pools = pools{
-		blocks: map[blockKey]*entry{}, doubled: map[blockKey][]*entry{}, slabSites: map[*stack.Site]bool{},
-		unplaced: map[uintptr]bool{}, libraries: map[*known.Library]*PoolState{},
 	}
 	return l
 }
@@ -82,50 +68,56 @@ func New() *Ledger {
 var Process = sync.OnceValue(New)
 
 // Idle reports whether no scope is open, so that copies and launches concern nobody.
-func (l *Ledger) Idle() bool { return l.active.Load() == 0 }
+func (l *Ledger) Idle() bool { return l.openScopes.Load() == 0 }
 
 // Alloc records a new resource. A handle has size 0.
 func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	space := kindTable[kind].space
-	if old := l.live[space][id]; old != nil {
-		l.depart(old)
-		l.displaced[key{space, id}] = append(l.displaced[key{space, id}], old)
+	o := l.owner(c)
+	k := key{kind.space(), id}
+	if old := l.live[k.space][id]; old != nil {
+		l.leaveDevice(old)
+		l.displaced[k] = append(l.displaced[k], old)
 	}
-	e := l.enter(c, kind, id, size)
-	if l.live[space][id] = e; space == Plain || space == Registered {
+	e := l.newEntry(c, o, kind, id, size)
+	l.live[k.space][id] = e
+	if kind.hasAddress() {
 		l.memory.add(spanOf(e))
 	}
 }
 
-func (l *Ledger) enter(c *Call, kind Kind, id uintptr, size int64) *entry {
-	o := l.owner(c)
+// newEntry makes an entry, and charges it to its owner.
+func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int64) *entry {
 	l.clock++
 	e := l.spares.take()
 	*e = entry{
-		id: id, context: c.Context, stream: c.Stream, size: size, born: c.Tick, seq: l.clock, site: c.Site,
-		origin: o.scope, isStray: o.stray, device: int16(c.Device), warm: -1, kind: kind, use: l.useOf(c.Site, kind),
+		id: id, kind: kind, size: size, context: c.Context, stream: c.Stream, device: int16(c.Device),
+		tick: c.Tick, seq: l.clock, site: c.Site, use: l.useOf(c.Site, kind),
+		origin: o.scope, stray: o.stray, warmDepth: noWarmup,
 	}
-	l.tally(e, 1)
+	l.addHeld(e, 1)
 	for s := range o.scope.outward {
-		s.uses(c.Context)
+		s.useContext(c.Context)
 		s.usage.UsedPool = s.usage.UsedPool || kind.inPool()
-		if s.warming && e.warm < 0 {
-			e.warm = s.depth
+		if s.warming && e.warmDepth == noWarmup {
+			e.warmDepth = s.depth
 		}
 		if !kind.IsHandle() && e.countsFor(s) {
-			s.alloc(e, l.layers > 0)
+			s.countAlloc(e, l.hasPools())
 		}
 	}
-	if o.scope.state != nil {
+	if o.scope.isOpen() {
 		o.scope.hold(e)
 	}
-	if (o.loose || o.group != nil) && kind.OnDevice() && !e.noted() {
-		l.tallyStray(o, Tally{Allocated: Amount{1, size}})
+	if e.isOverhead() {
+		return e
 	}
-	if o.group != nil && !e.noted() {
-		l.addStray(e, o.group)
+	if kind.OnDevice() {
+		l.tallyUncertain(o, Tally{Allocated: Amount{1, size}})
+	}
+	if o.group != nil {
+		l.markShared(e, o.group)
 	}
 	return e
 }
@@ -138,40 +130,35 @@ type Freed struct {
 }
 
 // Free settles the entry that had this id when the call began, if there is one, and returns it.
-func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root stack.Root) (freed Freed) {
+// root is that of the goroutine which frees it.
+func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root goruntime.Root) Freed {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	k := key{kindTable[kind].space, id}
 	if kind == Stream {
 		l.streamEnded(id)
 	}
-	if e := l.live[k.space][id]; e != nil && e.born <= tick {
-		delete(l.live[k.space], id)
-		freed = Freed{e.kind, e.size, e.born}
-		l.settle(e, root)
-		return freed
+	e := l.takeEntry(key{kind.space(), id}, tick)
+	if e == nil {
+		return Freed{}
 	}
-	olds := l.displaced[k]
-	for i, e := range slices.Backward(olds) {
-		if e.born > tick {
-			continue
-		}
-		if l.displaced[k] = slices.Delete(olds, i, i+1); len(olds) == 1 {
-			delete(l.displaced, k)
-		}
-		freed = Freed{e.kind, e.size, e.born}
-		l.settle(e, root)
-		return freed
-	}
+	freed := Freed{e.kind, e.size, e.tick}
+	l.settle(e, root)
 	return freed
 }
 
-func (l *Ledger) streamEnded(handle uintptr) {
-	l.clock++
-	for _, s := range l.byStream[handle] {
-		*s.name(handle) = namedStream{handle, l.clock, true}
+// takeEntry takes the newest entry of this id that is no newer than tick out of the index, or returns nil.
+func (l *Ledger) takeEntry(k key, tick uint64) *entry {
+	if e := l.live[k.space][k.id]; e != nil && e.tick <= tick {
+		delete(l.live[k.space], k.id)
+		return e
 	}
-	delete(l.byStream, handle)
+	for _, e := range slices.Backward(l.displaced[k]) {
+		if e.tick <= tick {
+			removeFrom(l.displaced, k, e)
+			return e
+		}
+	}
+	return nil
 }
 
 // HasStream reports whether a handle is a live stream that was made under the trace.
@@ -181,23 +168,9 @@ func (l *Ledger) HasStream(handle uintptr) bool {
 	return l.live[Stream][handle] != nil
 }
 
-// FreeFailed remembers a refused free, to show it beside the leak that it may cause.
-func (l *Ledger) FreeFailed(c *Call, kind Kind, id uintptr, code int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	failure := &FailedFree{Site: c.Site, Code: code, id: id, tick: c.Tick}
-	if e := l.live[kindTable[kind].space][id]; e != nil {
-		e.failed = failure
-		return
-	}
-	if len(l.missed) == maxMissed {
-		l.missed = slices.Delete(l.missed, 0, 1)
-	}
-	l.missed = append(l.missed, failure)
-}
-
-// Teardown records the end of a context. Its memory leaves the device but stays a leak.
-func (l *Ledger) Teardown(context uintptr, root stack.Root) {
+// Teardown records the end of a context. Its handles are settled. Its memory leaves
+// the device but keeps its entries, or closing the context would hide every leak.
+func (l *Ledger) Teardown(context uintptr, root goruntime.Root) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, live := range l.live {
@@ -206,26 +179,28 @@ func (l *Ledger) Teardown(context uintptr, root stack.Root) {
 			if e.context != context || fate == outlives {
 				continue
 			}
-			if delete(live, id); e.kind == Stream {
+			delete(live, id)
+			if e.kind == Stream {
 				l.streamEnded(id)
 			}
-			if fate == settles || e.list == nil && e.stray == nil {
-				l.settle(e, root)
+			awaitsVerdict := e.list != nil || e.shared != nil
+			if fate == staysALeak && awaitsVerdict {
+				l.leaveDevice(e)
+				e.tornDown = true
 			} else {
-				l.depart(e)
-				e.torn = true
+				l.settle(e, root)
 			}
 		}
 	}
 }
 
-// depart takes an entry's bytes off the device.
-func (l *Ledger) depart(e *entry) {
-	if e.gone {
+// leaveDevice takes an entry's bytes out of the figures, once.
+func (l *Ledger) leaveDevice(e *entry) {
+	if e.offDevice {
 		return
 	}
-	e.gone = true
-	l.tally(e, -1)
+	e.offDevice = true
+	l.addHeld(e, -1)
 	if !e.kind.OnDevice() {
 		return
 	}
@@ -233,18 +208,18 @@ func (l *Ledger) depart(e *entry) {
 	l.slabEnded(e)
 	for s := range e.origin.outward {
 		if e.countsFor(s) {
-			s.release(e, l.layers > 0)
+			s.countFree(e, l.hasPools())
 		}
 	}
 }
 
-func (l *Ledger) settle(e *entry, root stack.Root) {
-	l.depart(e)
+// settle ends an entry that is in no index any more, and recycles it.
+func (l *Ledger) settle(e *entry, root goruntime.Root) {
+	l.leaveDevice(e)
 	l.frees++
-	l.credit(e, root == stack.Finalizer)
-	if e.unlist(); e.stray != nil {
-		l.dropStray(e)
-	}
+	l.reportFree(e, root == goruntime.FinalizerRoot)
+	e.unlist()
+	l.unmarkShared(e)
 	if e.kind == Stream || e.kind == Context {
 		l.handleEnded(e)
 	}
@@ -254,32 +229,27 @@ func (l *Ledger) settle(e *entry, root stack.Root) {
 	l.spares.put(e)
 }
 
-// Frees returns the number of entries that have been settled.
+// Frees returns a number that grows whenever an entry is settled.
 func (l *Ledger) Frees() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.frees
 }
 
-// Live returns everything that the process holds, less the slabs of pools that report their blocks.
-func (l *Ledger) Live() []Holding {
-	l.mu.Lock()
-	groups := grouper{}
-	add := func(e *entry) {
-		if e.use != known.Slab || e.site.DeviceUse == known.Slab && !l.library(e.site).Reported {
-			groups.add(groupKey{site: e.site, device: e.device, kind: e.kind}, e, e.size)
+// without searches from the end, where the one that goes nearly always is.
+func without[V comparable](list []V, unwanted V) []V {
+	for i, v := range slices.Backward(list) {
+		if v == unwanted {
+			return slices.Delete(list, i, i+1)
 		}
 	}
-	for _, live := range l.live {
-		for _, e := range live {
-			add(e)
-		}
+	return list
+}
+
+// removeFrom takes a value out of its key's list, and drops a list that is then empty.
+func removeFrom[K, V comparable](index map[K][]V, key K, v V) {
+	index[key] = without(index[key], v)
+	if len(index[key]) == 0 {
+		delete(index, key)
 	}
-	for key, e := range l.blocks {
-		for _, e := range append(l.doubled[key], e) {
-			add(e)
-		}
-	}
-	l.mu.Unlock()
-	return Alike(groups.holdings())
 }

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -34,11 +35,11 @@ type record struct {
 }
 
 type block struct {
-	scope  *Scope
-	picky  bool // it takes no strays
-	runs   []Amount
-	peak   int64
-	pinned int64
+	scope    *Scope
+	noStrays bool // it takes no strays
+	runs     []Amount
+	peak     int64
+	pinned   int64
 }
 
 type model struct {
@@ -54,9 +55,9 @@ var site = stack.NewSite("cuTest")
 
 func whoIs(goroutine int) stack.Who {
 	if goroutine == worker {
-		return stack.Who{Goroutine: 99, Elsewhere: true}
+		return stack.Who{Goroutine: 99, NotCurrent: true}
 	}
-	return stack.Who{Goroutine: uint64(goroutine + 1), Root: stack.Test, Elsewhere: true}
+	return stack.Who{Goroutine: uint64(goroutine + 1), Root: goruntime.TestRoot, NotCurrent: true}
 }
 
 func (m *model) call(goroutine int, context uintptr) *Call {
@@ -79,7 +80,7 @@ func (m *model) owners(goroutine int) (counted, judges []*block) {
 		return counted, slices.Clone(counted[max(len(counted)-1, 0):])
 	}
 	busy := slices.DeleteFunc(slices.Clone(m.tests[:]), func(open []*block) bool { return len(open) == 0 })
-	judges = slices.DeleteFunc(slices.Concat(busy...), func(b *block) bool { return b.picky })
+	judges = slices.DeleteFunc(slices.Concat(busy...), func(b *block) bool { return b.noStrays })
 	if len(busy) > 1 || len(judges) == 0 {
 		return nil, judges
 	}
@@ -98,7 +99,7 @@ func (m *model) alloc(t *rapid.T) {
 	// If the id is taken, another thread's free of it has begun, and returns only after this call.
 	if old := m.live(r.kind, r.id); old != nil {
 		old.freed = true
-		defer m.ledger.Free(old.kind, old.id, m.tick, stack.Other)
+		defer m.ledger.Free(old.kind, old.id, m.tick, goruntime.OtherRoot)
 	}
 	goroutine := rapid.IntRange(0, worker).Draw(t, "goroutine")
 	r.counted, r.judges = m.owners(goroutine)
@@ -133,7 +134,7 @@ func (m *model) free(t *rapid.T) {
 	if r := m.live(kind, id); r != nil {
 		r.freed = true
 	}
-	m.ledger.Free(kind, id, m.tick, stack.Other)
+	m.ledger.Free(kind, id, m.tick, goruntime.OtherRoot)
 }
 
 func (m *model) teardown(t *rapid.T) {
@@ -143,12 +144,12 @@ func (m *model) teardown(t *rapid.T) {
 			r.freed, r.torn = r.freed || r.kind.IsHandle(), true
 		}
 	}
-	m.ledger.Teardown(context, stack.Other)
+	m.ledger.Teardown(context, goruntime.OtherRoot)
 }
 
 func (m *model) open(t *rapid.T) {
-	goroutine, b := rapid.IntRange(0, 2).Draw(t, "goroutine"), &block{picky: rapid.Bool().Draw(t, "picky"), runs: []Amount{{}}}
-	b.scope = m.ledger.Open(whoIs(goroutine), Config{OwnGoroutines: b.picky})
+	goroutine, b := rapid.IntRange(0, 2).Draw(t, "goroutine"), &block{noStrays: rapid.Bool().Draw(t, "noStrays"), runs: []Amount{{}}}
+	b.scope = m.ledger.Open(whoIs(goroutine), Config{OwnGoroutines: b.noStrays})
 	m.ledger.NextRun(b.scope)
 	m.tests[goroutine] = append(m.tests[goroutine], b)
 }
@@ -185,7 +186,9 @@ func (m *model) close(t *rapid.T) {
 		want.total, want.worst = want.total.Plus(run), Amount{max(want.worst.Count, run.Count), max(want.worst.Bytes, run.Bytes)}
 	}
 	r := m.ledger.Close(b.scope, judged)
-	if got := (figures{r.Total.Allocated, r.Worst.Allocated, total(r.Survivors), total(r.Doubted), r.Peak, r.Pinned}); got != want {
+	own := slices.DeleteFunc(slices.Clone(r.Alive), func(h Holding) bool { return h.Shared })
+	shared := slices.DeleteFunc(r.Alive, func(h Holding) bool { return !h.Shared })
+	if got := (figures{r.Total.Allocated, r.Worst.Allocated, total(own), total(shared), r.Peak, r.Pinned}); got != want {
 		t.Fatalf("the ledger has %+v, the model %+v", got, want)
 	}
 	var atPeak int64

@@ -4,181 +4,281 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // This file applies the rules of docs/how-it-works.md, "Whose allocation".
 
+// Relation is what a call is to a scope.
+type Relation uint8
+
+// From the furthest to the closest.
+const (
+	Anothers  Relation = iota // it is surely not the scope's
+	Maybe                     // it is not charged to the scope, but may be for it
+	OwnShared                 // it is charged to the scope, but may be for a test outside it
+	Own                       // it is surely the scope's
+)
+
+// IsCharged reports whether the call is charged to the scope.
+func (r Relation) IsCharged() bool { return r >= OwnShared }
+
+// Whose returns what a call is to a scope. inBudgets says whether it would count for the scope's budgets if it
+// were its own: a warm-up's work does not, nor does work off the streams that the scope names.
+func (l *Ledger) Whose(s *Scope, c *Call) (r Relation, inBudgets bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o := l.owner(c)
+	if !s.isOpen() {
+		return Anothers, false
+	}
+	inWarmup := s.warming
+	for inner := range o.scope.outward {
+		if !inner.Within(s) {
+			break
+		}
+		inWarmup = inWarmup || inner.warming
+	}
+	return o.relationTo(s), !inWarmup && s.countsStream(c.Stream, l.clock)
+}
+
+// ownership is whose a call is, for all scopes at once.
 type ownership struct {
-	scope *Scope      // charged, with those around it
-	stray bool        // that scope did not start the goroutine
-	loose bool        // some scope may have left it out as not from its own goroutines
-	group *strayGroup // set if it may be another scope's or test's
+	scope        *Scope // it is charged to this scope and those around it
+	group        *group // set if it may be for another scope or test
+	stray        bool   // scope is not the goroutine's home
+	mayBeLeftOut bool   // some scope that takes no strays may have asked for it
 }
 
-// homeOf returns the scope that a goroutine was started in or works for, and whether all its work is surely that scope's.
-func (l *Ledger) homeOf(who *stack.Who) (home *Scope, sure bool) {
-	if own := l.byGoroutine[who.Goroutine]; len(own) > 0 {
-		return own[len(own)-1], true
+func (o ownership) relationTo(s *Scope) Relation {
+	charged := o.scope.Within(s)
+	switch {
+	case charged && o.group != nil && o.group.mayBeAnothers(s):
+		return OwnShared
+	case charged:
+		return Own
+	case o.group != nil && o.group.mayBe(s):
+		return Maybe
 	}
-	sure = who.Explicit || who.Root == stack.Test
-	for label := who.Label; label != ""; label = label[:max(0, strings.LastIndexByte(label, '/'))] {
-		if s := l.byLabel[label]; s != nil {
-			return s, sure
-		}
-	}
-	if who.Explicit || len(l.byLabel) == 0 {
-		return l.root, sure
-	}
-	// pprof.Do may have dropped the label.
-	for k := who.Lineage(); k != nil && k.Parent != nil; k = k.Parent {
-		for _, s := range slices.Backward(l.byGoroutine[k.Parent.ID]) {
-			if sure && k.Test || s.config.Older != nil && !s.config.Older[k.ID] {
-				return s, sure
-			}
-		}
-	}
-	return l.root, sure
+	return Anothers
 }
 
-// innermost returns the deepest scope that holds everything which is running inside from.
-func (l *Ledger) innermost(from *Scope) *Scope {
-	descend := func(s *Scope) *Scope {
-		for len(s.inner) == 1 {
-			s = s.inner[0]
-		}
-		return s
-	}
-	if l.tip == nil {
-		l.tip = descend(l.root)
-	}
-	s := l.tip
-	if !s.Within(from) {
-		s = descend(from)
-	}
-	// A parallel test may have neighbours without a check.
-	for depth := from.parallelDepth(); s != from && s.parallelDepth() > depth; {
-		s = s.parent.nearest()
-	}
-	return s
-}
-
-// owner also moves the call to its stream's context, which need not be the current one.
+// owner says whose a call is. A few of the rules need the caller's lineage, and finding that can stop the world, so
+// then it lets go of the lock meanwhile. Call it first after taking the lock, and rely on nothing read before it.
 func (l *Ledger) owner(c *Call) ownership {
-	var stream *entry
-	if c.Stream != 0 {
-		stream = l.live[Stream][c.Stream]
+	o, decided := l.decide(c)
+	if !decided {
+		l.findLineageUnlocked(c)
+		o, _ = l.decide(c)
 	}
+	return o
+}
+
+func (l *Ledger) findLineageUnlocked(c *Call) {
+	l.mu.Unlock()
+	defer l.mu.Lock()
+	c.FindLineage()
+}
+
+// decide applies the rules in their order. It leaves undecided only a call that lacks its lineage.
+func (l *Ledger) decide(c *Call) (o ownership, decided bool) {
+	stream := l.moveToStream(c)
+	if len(l.byLabel) == 0 {
+		return ownership{scope: l.root}, true
+	}
+	l.noteCaller(c.Goroutine)
+	home := l.homeOf(&c.Who)
+	if home.scope == nil {
+		return o, false
+	}
+	if c.Stream != 0 {
+		if o, named := l.ownerByStream(c.Stream, home); named {
+			return o, true
+		}
+	}
+	if home.sure {
+		return ownership{scope: home.scope}, true
+	}
+	return l.ownerOfWorker(c, home.scope, stream)
+}
+
+// moveToStream gives a call its stream's context, which need not be the current one. It returns the stream's entry, or nil.
+func (l *Ledger) moveToStream(c *Call) *entry {
+	if c.Stream == 0 {
+		return nil
+	}
+	stream := l.live[Stream][c.Stream]
 	if stream != nil && stream.context != 0 {
 		c.Context = stream.context
 		if !c.Placed {
 			c.Device = int(stream.device)
 		}
 	}
-	if len(l.byLabel) == 0 {
-		return ownership{scope: l.root}
+	return stream
+}
+
+// callers lets a scope tell whether any other goroutine called while it was open.
+type callers struct {
+	lastCaller    uint64
+	callerChanged uint64 // by the ledger's clock
+}
+
+// noteCaller comes just before the clock moves.
+func (l *Ledger) noteCaller(goroutine uint64) {
+	if goroutine != l.lastCaller {
+		l.lastCaller, l.callerChanged = goroutine, l.clock+1
 	}
-	if s := l.tip; s != nil && s != l.root && len(s.inner)+len(l.byStream) == 0 && l.isPlainlyOwn(c, s) {
-		return ownership{scope: s}
+}
+
+// home is the scope that a goroutine opened, was started in, or works for.
+type home struct {
+	scope *Scope // the root for none, and nil if only its lineage can tell
+	sure  bool   // all its work is that scope's; otherwise it may be a worker that others use too
+}
+
+func (l *Ledger) homeOf(who *stack.Who) home {
+	if opened := l.byGoroutine[who.Goroutine]; len(opened) > 0 {
+		return home{opened[len(opened)-1], true}
 	}
-	home, sure := l.homeOf(&c.Who)
-	if c.Stream != 0 && len(l.byStream[c.Stream]) > 0 {
-		if o, claimed := l.byName(c.Stream, home, sure); claimed {
-			return o
+	sure := who.Explicit || who.Root == goruntime.TestRoot
+	if s := l.scopeOfLabel(who.Label); s != nil {
+		return home{s, sure}
+	}
+	switch {
+	case who.Explicit, len(l.byLabel) == 0:
+		return home{l.root, sure}
+	case who.LacksLineage():
+		return home{}
+	}
+	return home{l.scopeOfLineage(who.Lineage, sure), sure}
+}
+
+// scopeOfLabel returns the open scope that has this label, or else the nearest around it, or nil.
+func (l *Ledger) scopeOfLabel(label string) *Scope {
+	for label != "" {
+		if s := l.byLabel[label]; s != nil {
+			return s
+		}
+		label = label[:max(0, strings.LastIndexByte(label, '/'))]
+	}
+	return nil
+}
+
+// scopeOfLineage finds the home of a goroutine whose label pprof.Do may have dropped. That is a scope which an
+// ancestor opened, if the ancestor's child is a subtest, or is known to have started after the scope opened.
+func (l *Ledger) scopeOfLineage(lineage *goruntime.Lineage, isTest bool) *Scope {
+	for child := lineage; child != nil && child.Parent != nil; child = child.Parent {
+		for _, s := range slices.Backward(l.byGoroutine[child.Parent.ID]) {
+			isSubtest := isTest && child.IsTest
+			isYounger := s.config.Older != nil && !s.config.Older[child.ID]
+			if isSubtest || isYounger {
+				return s
+			}
 		}
 	}
-	if sure {
-		return ownership{scope: home}
-	}
-	return l.strayOwner(c, home, stream)
+	return l.root
 }
 
-// isPlainlyOwn is a short way through the rules, for the innermost scope while the only others are around it.
-func (l *Ledger) isPlainlyOwn(c *Call, s *Scope) bool {
-	return c.Goroutine == s.goroutine || c.Label == s.label && l.paused == 0 && (c.Inline || s.parallelDepth() == 0)
-}
-
-// byName gives the work on a stream to the scope that names it.
-func (l *Ledger) byName(stream uintptr, home *Scope, sure bool) (o ownership, claimed bool) {
+// ownerByStream gives the work on a stream to the scope that names it, if any does.
+func (l *Ledger) ownerByStream(stream uintptr, home home) (o ownership, named bool) {
 	namers := l.byStream[stream]
-	for _, s := range namers {
-		s.name(stream).seen = true
-	}
-	if sure && slices.ContainsFunc(namers, home.Within) {
+	if len(namers) == 0 {
 		return o, false
 	}
+	for _, s := range namers {
+		s.namedStream(stream).seen = true
+	}
+	if home.sure && slices.ContainsFunc(namers, home.scope.Within) {
+		return o, false // it counts for that namer anyway
+	}
 	deepest := slices.MaxFunc(namers, func(a, b *Scope) int { return int(a.depth - b.depth) })
-	if !slices.ContainsFunc(namers, func(s *Scope) bool { return !deepest.Within(s) }) {
-		if home.Within(deepest) {
-			deepest = home
-		}
+	nested := !slices.ContainsFunc(namers, func(s *Scope) bool { return !deepest.Within(s) })
+	switch {
+	case nested && home.scope.Within(deepest):
+		return ownership{scope: home.scope}, true
+	case nested:
 		return ownership{scope: deepest}, true
 	}
-	around := deepest
-	for slices.ContainsFunc(namers, func(s *Scope) bool { return !s.Within(around) }) {
-		around = around.parent.nearest()
+	// Unrelated scopes name the same stream, so its work is shared among them.
+	common := deepest
+	for slices.ContainsFunc(namers, func(s *Scope) bool { return !s.Within(common) }) {
+		common = common.around()
 	}
-	return ownership{scope: around, stray: true, group: l.groupFor(groupID{scope: around, home: l.root, domain: around, stream: stream}, nil)}, true
+	g := l.groupFor(groupID{stream: stream, scope: common, home: l.root, enclosing: common}, nil)
+	return ownership{scope: common, stray: true, group: g}, true
 }
 
-func (l *Ledger) strayOwner(c *Call, home *Scope, stream *entry) ownership {
+// ownerOfWorker is for a goroutine or native thread that may work for any test.
+func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership, decided bool) {
 	l.notePauses()
-	id, private := groupID{goroutine: c.Goroutine, home: home}, c.Inline && home != l.root
-	for _, made := range [...]*entry{stream, l.live[Context][c.Context]} {
-		if made == nil {
+	id := groupID{goroutine: c.Goroutine, home: home}
+	private := c.InTestLiteral && home != l.root
+	if handle := l.tellingHandle(home, private, stream, l.live[Context][c.Context]); handle != nil {
+		id = groupID{handle: handle.seq, home: handle.origin.nearest()}
+		private = false
+	}
+
+	innermost := l.innermost(id.home)
+	id.scope = innermost
+	for id.scope != id.home && id.scope.takesNoStrays {
+		id.scope = id.scope.around()
+	}
+	id.enclosing = innermost
+	if !private {
+		id.enclosing = l.enclosingAllRunning(id.home)
+	}
+
+	o = ownership{scope: id.scope, stray: id.scope != home, mayBeLeftOut: !private || len(home.inner) > 0}
+	if len(innermost.inner) == 0 && id.enclosing == innermost {
+		return o, true // only one scope can have asked for it
+	}
+	if id.handle == 0 && l.groups[id] == nil && c.LacksLineage() {
+		return o, false
+	}
+	o.group = l.groupFor(id, &c.Who)
+	return o, true
+}
+
+// tellingHandle returns the first of a call's handles whose maker says more about the work than its goroutine's home:
+// a scope inside that home or, unless the goroutine is private to its test, an unrelated one. It may return nil.
+func (l *Ledger) tellingHandle(home *Scope, private bool, handles ...*entry) *entry {
+	for _, handle := range handles {
+		if handle == nil {
 			continue
 		}
-		if maker := made.origin.nearest(); maker != l.root && maker != home && (maker.Within(home) || !private && !home.Within(maker)) {
-			id, private = groupID{home: maker, handle: made.seq}, false
-			break
+		maker := handle.origin.nearest()
+		if maker == l.root || home.Within(maker) {
+			continue
+		}
+		if maker.Within(home) || !private {
+			return handle
 		}
 	}
-	end := l.innermost(id.home)
-	for id.scope = end; id.scope != id.home && id.scope.picky; {
-		id.scope = id.scope.parent.nearest()
-	}
-	if id.domain = end; !private {
-		for id.domain = l.innermost(l.root); !id.home.Within(id.domain) && !id.domain.Within(id.home); {
-			id.domain = id.domain.parent.nearest()
-		}
-	}
-	o := ownership{scope: id.scope, stray: id.scope != home, loose: !private || len(home.inner) > 0}
-	if len(end.inner) > 0 || id.domain != end {
-		o.group = l.groupFor(id, &c.Who)
-	}
-	return o
+	return nil
 }
 
-// Claims reports whether a call surely counts for s, or else whether it may be its own.
-func (l *Ledger) Claims(s *Scope, c *Call) (surely, doubted bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	o := l.owner(c)
-	for inner := range o.scope.outward {
-		if inner.warming {
-			return false, false
-		}
-		if inner == s {
-			doubted = o.group != nil && o.group.mayBeAnothers(s)
-			return !doubted && s.counts(c.Stream, l.clock), doubted
-		}
+// innermost returns the deepest scope that holds everything which is running inside from.
+func (l *Ledger) innermost(from *Scope) *Scope {
+	if l.chainEnd == nil {
+		l.chainEnd = l.root.endOfChain()
 	}
-	return false, o.group != nil && !s.warming && o.group.mayBe(s)
+	s := l.chainEnd
+	if !s.Within(from) {
+		s = from.endOfChain()
+	}
+	// A parallel test may have neighbours that have no check, and so no scope.
+	for s != from && s.parallelDepth() > from.parallelDepth() {
+		s = s.around()
+	}
+	return s
 }
 
-// Owns reports whether a call is charged to s, whether or not it counts for budgets, or else whether it may be its own.
-func (l *Ledger) Owns(s *Scope, c *Call) (surely, doubted bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	o := l.owner(c)
-	surely = o.scope.Within(s)
-	return surely, !surely && o.group != nil && o.group.mayBe(s)
-}
-
-// IsShared reports whether a call that is charged to s may be another test's.
-func (l *Ledger) IsShared(s *Scope, c *Call) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	o := l.owner(c)
-	return o.group != nil && o.group.mayBeAnothers(s)
+// enclosingAllRunning returns the deepest scope that holds everything which is running, and is around home or inside it.
+func (l *Ledger) enclosingAllRunning(home *Scope) *Scope {
+	s := l.innermost(l.root)
+	for !home.Within(s) && !s.Within(home) {
+		s = s.around()
+	}
+	return s
 }

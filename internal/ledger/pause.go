@@ -8,59 +8,63 @@ import "slices"
 // maxPausable bounds that look. Tests past it count as running, which can only add doubts.
 const maxPausable = 1024
 
+// watchForPause lists a new scope if it is the outermost of a test that may yet pause.
 func (l *Ledger) watchForPause(s *Scope) {
-	var around Test
-	if s.parent.state != nil {
-		around = s.parent.config.Test
+	var outer Test
+	if s.parent.isOpen() {
+		outer = s.parent.config.Test
 	}
-	switch test := s.config.Test; {
-	case test == nil:
-		s.config.Test = around
-	case around != nil && around.ID() == test.ID(), len(l.pausable) == maxPausable:
-	default:
-		if _, ever := test.Paused(); ever {
-			l.pausable = append(l.pausable, s)
-		}
+	test := s.config.Test
+	if test == nil {
+		s.config.Test = outer
+		return
+	}
+	sameTest := outer != nil && outer.ID() == test.ID()
+	_, mayPause := test.Paused()
+	if mayPause && !sameTest && len(l.pausable) < maxPausable {
+		l.pausable = append(l.pausable, s)
 	}
 }
 
+// notePauses takes the scopes of paused tests out of the tree of those that are running, and puts resumed ones back.
 func (l *Ledger) notePauses() {
 	l.pausable = slices.DeleteFunc(l.pausable, func(s *Scope) bool {
-		now, ever := s.config.Test.Paused()
-		if now && !s.detached {
+		paused, askAgain := s.config.Test.Paused()
+		switch {
+		case paused && !s.detached:
 			l.detach(s)
 			l.setPaused(s, true)
-		} else if !now && s.detached {
+		case !paused && s.detached:
 			l.attach(s)
 			l.setPaused(s, false)
 		}
-		s.detached = now
-		return !ever
+		s.detached = paused
+		return !askAgain
 	})
 }
 
-func (l *Ledger) setPaused(s *Scope, on bool) {
+func (l *Ledger) setPaused(s *Scope, paused bool) {
 	l.accrue(s)
-	if on && !s.paused {
-		l.paused++
-	} else if !on && s.paused {
-		l.paused--
-	}
-	if s.paused, s.resumed = on, l.clock; on {
+	s.paused = paused
+	if paused {
 		s.pausedAt = l.clock
+	} else {
+		s.resumedAt = l.clock
 	}
 	for _, inner := range s.inner {
-		l.setPaused(inner, on)
+		l.setPaused(inner, paused)
 	}
 }
 
-// wasRunning reports whether the scope was open and not paused at an event.
+// wasRunning reports whether the scope was open and not paused at a time of the ledger's clock.
 func (s *Scope) wasRunning(at uint64) bool {
-	return at > s.start && (s.pausedAt == 0 || at <= s.pausedAt || !s.paused && at > s.resumed)
+	beforePause := s.pausedAt == 0 || at <= s.pausedAt
+	afterPause := !s.paused && at > s.resumedAt
+	return at > s.start && (beforePause || afterPause)
 }
 
 func (s *Scope) parallelDepth() int {
-	if s.state == nil || s.config.Test == nil {
+	if !s.isOpen() || s.config.Test == nil {
 		return 0
 	}
 	return s.config.Test.ParallelDepth()

@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// A library's pool is a layer above the driver: its blocks are entries, and the slabs that they lie in count for nothing.
+// A library's pool is a layer above the driver. Its blocks are entries
+// like any other, and the slabs that they lie in become overhead.
 
 // Layer is a library's pool that reports its blocks.
 type Layer uint32
@@ -17,16 +19,6 @@ type Layer uint32
 type blockKey struct {
 	layer   Layer
 	address uintptr
-}
-
-// PoolState is what the ledger has seen of a known library's pool.
-type PoolState struct {
-	On       bool // it held a slab while the scope was open
-	Off      bool // a tensor has come straight from the driver
-	Reported bool // a Layer has handed out blocks of its slabs
-
-	slabs int
-	ended uint64 // when it last gave one back
 }
 
 // Misuse is a call of a Layer that cannot be right.
@@ -37,13 +29,25 @@ type Misuse struct {
 }
 
 type pools struct {
-	layers    Layer
+	layers    Layer // the newest
 	blocks    map[blockKey]*entry
-	doubled   map[blockKey][]*entry // handed out again before the Free of these, oldest first
-	slabSites map[*stack.Site]bool
-	unplaced  map[uintptr]bool // addresses of blocks that lie in no entry
+	doubled   map[blockKey][]*entry // blocks whose address was handed out again before they came back, oldest first
+	slabSites map[*stack.Site]bool  // that have made a slab, and so make nothing else
+	unplaced  map[uintptr]bool      // addresses of blocks that lie in no entry
 	libraries map[*known.Library]*PoolState
 }
+
+func newPools() pools {
+	return pools{
+		blocks:    map[blockKey]*entry{},
+		doubled:   map[blockKey][]*entry{},
+		slabSites: map[*stack.Site]bool{},
+		unplaced:  map[uintptr]bool{},
+		libraries: map[*known.Library]*PoolState{},
+	}
+}
+
+func (p *pools) hasPools() bool { return p.layers > 0 }
 
 const (
 	maxUnplaced = 1 << 16
@@ -58,19 +62,23 @@ func (l *Ledger) NewLayer() Layer {
 	return l.layers
 }
 
-// HandOut records a block.
+// HandOut records a block. It is on its slab's device, or pinned if that is.
 func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	o := l.owner(c)
 	kind, placed := Block, false
 	l.overlapping(address, address+uintptr(max(size, 1)), func(slab *entry) {
-		if l.makeSlab(slab); slab.kind.IsHandle() {
-			return
+		l.makeSlab(slab)
+		if slab.kind.IsHandle() {
+			return // a reserved range of addresses, which is on no device
 		}
-		if placed, c.Device = true, int(slab.device); !slab.kind.OnDevice() {
+		placed = true
+		c.Device = int(slab.device)
+		if !slab.kind.OnDevice() {
 			kind = HostBlock
-		} else if slab.site.DeviceUse == known.Slab {
-			l.library(slab.site).Reported = true
+		} else if isLibrarySlab(slab) {
+			l.poolOf(slab.site).Reported = true
 		}
 	})
 	if !placed && len(l.unplaced) < maxUnplaced {
@@ -80,21 +88,27 @@ func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) {
 	if old := l.blocks[key]; old != nil {
 		l.doubled[key] = append(l.doubled[key], old)
 	}
-	l.blocks[key] = l.enter(c, kind, address, size)
+	l.blocks[key] = l.newEntry(c, o, kind, address, size)
 }
 
-// TakeBack settles a block, and reports whether there was one.
-func (l *Ledger) TakeBack(layer Layer, address uintptr, root stack.Root) bool {
+// TakeBack settles the oldest block at an address, and reports whether there was one.
+func (l *Ledger) TakeBack(layer Layer, address uintptr, root goruntime.Root) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	key := blockKey{layer, address}
 	e := l.blocks[key]
-	if olds := l.doubled[key]; len(olds) > 0 {
-		if e, l.doubled[key] = olds[0], olds[1:]; len(olds) == 1 {
-			delete(l.doubled, key)
-		}
-	} else if delete(l.blocks, key); e == nil {
+	if e == nil {
 		return false
+	}
+	switch older := l.doubled[key]; len(older) {
+	case 0:
+		delete(l.blocks, key)
+	case 1:
+		e = older[0]
+		delete(l.doubled, key)
+	default:
+		e = older[0]
+		l.doubled[key] = older[1:]
 	}
 	l.settle(e, root)
 	return true
@@ -106,10 +120,10 @@ func (l *Ledger) Misused(c *Call, address uintptr, size int64) {
 	defer l.mu.Unlock()
 	o := l.owner(c)
 	if o.group != nil {
-		o.scope = o.group.domain
-		l.doubtInside(o, func(s *Scope) { s.usage.Doubt = doubt.Of(doubt.StrayMisuse) })
+		o.scope = o.group.enclosing // only that one is surely at fault
+		l.eachCandidate(o, func(s *Scope) { s.usage.Doubt = doubt.Of(doubt.StrayMisuse) })
 	}
-	if s := o.scope; s.state != nil && len(s.usage.Misuses) < maxMisuses {
+	if s := o.scope; s.isOpen() && len(s.usage.Misuses) < maxMisuses {
 		s.usage.Misuses = append(s.usage.Misuses, Misuse{c.Site, address, size})
 	}
 }
@@ -122,77 +136,36 @@ func (l *Ledger) Unplaced() []uintptr {
 	return slices.Sorted(maps.Keys(l.unplaced))
 }
 
-// makeSlab takes an entry out of the figures, along with those that the same call of the pool took for later.
+// makeSlab takes an entry out of the figures, along with those that the same line of the pool took for later.
 func (l *Ledger) makeSlab(e *entry) {
 	if e.use == known.Slab {
 		return
 	}
 	if !l.slabSites[e.site] {
 		l.slabSites[e.site] = true
-		for _, other := range l.live[kindTable[e.kind].space] {
+		for _, other := range l.live[e.kind.space()] {
 			if other.site == e.site && other != e {
 				l.makeSlab(other)
 			}
 		}
 	}
-	if !e.noted() && !e.kind.IsHandle() {
-		for s := range e.origin.outward {
-			if e.countsFor(s) && !s.cancel(e) && e.kind.OnDevice() {
-				s.usage.SlabCounted = true
-				s.release(e, true)
-			}
+	if !e.kind.IsHandle() {
+		l.uncount(e)
+	}
+	e.use = known.Slab
+	l.unmarkShared(e)
+}
+
+// uncount takes an allocation back. Where it has left the window, it can only be counted as freed.
+func (l *Ledger) uncount(e *entry) {
+	for s := range e.origin.outward {
+		if !e.countsFor(s) {
+			continue
+		}
+		inTime := s.cancel(e)
+		if !inTime && e.kind.OnDevice() {
+			s.usage.SlabCounted = true
+			s.countFree(e, true)
 		}
 	}
-	if e.use = known.Slab; e.stray != nil {
-		l.dropStray(e)
-	}
-}
-
-// useOf says what a new entry is for, as far as its site tells.
-func (l *Ledger) useOf(site *stack.Site, kind Kind) known.Use {
-	switch {
-	case len(l.slabSites) > 0 && l.slabSites[site]:
-		if site.DeviceUse != known.Slab {
-			return known.Slab
-		}
-	case site.Library == nil, kind.isBlock():
-		return known.Ordinary
-	}
-	switch {
-	case kind.IsHandle():
-		return known.Kept
-	case !kind.OnDevice():
-		return site.PinnedUse
-	case site.DeviceUse == known.Slab:
-		l.library(site).slabs++
-	case site.DeviceUse == known.Tensor:
-		l.library(site).Off = true
-	}
-	return site.DeviceUse
-}
-
-func (l *Ledger) library(site *stack.Site) *PoolState {
-	if l.libraries[site.Library] == nil {
-		l.libraries[site.Library] = new(PoolState)
-	}
-	return l.libraries[site.Library]
-}
-
-func (l *Ledger) slabEnded(e *entry) {
-	if e.site.DeviceUse == known.Slab && e.kind.OnDevice() {
-		state := l.library(e.site)
-		state.slabs, state.ended = state.slabs-1, l.clock
-	}
-}
-
-// poolStates has the key nil if there are blocks in slabs that the ledger does not know.
-func (l *Ledger) poolStates(s *Scope) (states map[*known.Library]PoolState) {
-	if len(l.libraries)+len(l.unplaced) == 0 {
-		return nil
-	}
-	states = map[*known.Library]PoolState{nil: {Reported: len(l.unplaced) > 0}}
-	for library, state := range l.libraries {
-		states[library] = PoolState{On: state.slabs > 0 || state.ended > s.start, Off: state.Off, Reported: state.Reported}
-	}
-	return states
 }

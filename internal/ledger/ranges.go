@@ -22,18 +22,24 @@ type ranges struct {
 const maxFresh = 64
 
 func (r *ranges) add(s span) {
-	if r.built = r.built && len(r.fresh) < maxFresh; r.built {
+	switch {
+	case !r.built:
+	case len(r.fresh) == maxFresh:
+		r.built = false
+	default:
 		r.fresh = append(r.fresh, s)
 	}
 }
 
 func (r *ranges) overlapping(start, end uintptr, f func(*entry)) {
 	visit := func(s span) {
-		if s.start < end && start < s.end && s.entry.seq == s.seq && !s.entry.gone {
+		if s.start < end && start < s.end && s.entry.isStill(s.seq) {
 			f(s.entry)
 		}
 	}
-	first, _ := slices.BinarySearchFunc(r.sorted, start+1, func(s span, at uintptr) int { return cmp.Compare(s.end, at) })
+	first, _ := slices.BinarySearchFunc(r.sorted, start+1, func(s span, at uintptr) int {
+		return cmp.Compare(s.end, at)
+	})
 	for i := first; i < len(r.sorted) && r.sorted[i].start < end; i++ {
 		visit(r.sorted[i])
 	}
@@ -61,7 +67,7 @@ func spanOf(e *entry) span { return span{e.id, e.id + uintptr(e.size), e, e.seq}
 func (l *Ledger) Place(kind Kind, id, address, size uintptr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e := l.live[kindTable[kind].space][id]; e != nil {
+	if e := l.live[kind.space()][id]; e != nil {
 		l.placed[e] = span{address, address + size, e, e.seq}
 		l.indexOf(e).add(l.placed[e])
 	}
@@ -69,25 +75,29 @@ func (l *Ledger) Place(kind Kind, id, address, size uintptr) {
 
 // overlapping calls f for each of the driver's entries in a range of addresses.
 func (l *Ledger) overlapping(start, end uintptr, f func(*entry)) {
-	both := [...]*ranges{&l.memory, &l.reserved}
 	if !l.memory.built || !l.reserved.built {
-		for _, r := range both {
-			*r = ranges{r.sorted[:0], r.fresh[:0], true}
-		}
-		for _, space := range [...]Kind{Plain, Registered} {
-			for _, e := range l.live[space] {
-				l.memory.sorted = append(l.memory.sorted, spanOf(e))
-			}
-		}
-		for e, s := range l.placed {
-			l.indexOf(e).sorted = append(l.indexOf(e).sorted, s)
-		}
-		for _, r := range both {
-			slices.SortFunc(r.sorted, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+		l.buildRanges()
+	}
+	l.memory.overlapping(start, end, f)
+	l.reserved.overlapping(start, end, f)
+}
+
+func (l *Ledger) buildRanges() {
+	both := [...]*ranges{&l.memory, &l.reserved}
+	for _, r := range both {
+		*r = ranges{sorted: r.sorted[:0], fresh: r.fresh[:0], built: true}
+	}
+	for _, space := range [...]Kind{Plain, Registered} {
+		for _, e := range l.live[space] {
+			l.memory.sorted = append(l.memory.sorted, spanOf(e))
 		}
 	}
+	for e, s := range l.placed {
+		r := l.indexOf(e)
+		r.sorted = append(r.sorted, s)
+	}
 	for _, r := range both {
-		r.overlapping(start, end, f)
+		slices.SortFunc(r.sorted, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	}
 }
 

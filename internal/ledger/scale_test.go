@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/goruntime"
 )
 
 func heapInUse() int64 {
@@ -30,7 +30,7 @@ func TestTenMillionPairsAddLittle(t *testing.T) {
 	s, before := l.Open(c.Who, Config{}), heapInUse()
 	for i := range uintptr(pairs) {
 		l.Alloc(c, Plain, i, 2)
-		l.Free(Plain, i, 0, stack.Other)
+		l.Free(Plain, i, 0, goruntime.OtherRoot)
 	}
 	grown := heapInUse() - before
 	t.Logf("the heap grew by %d B", grown)

@@ -4,13 +4,14 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// Test is what the ledger needs to know of the test that a scope is in.
+// Test is what the ledger needs to know of the test that a scope is in. See goruntime.Test.
 type Test interface {
 	ID() uintptr
-	Paused() (now, ever bool)
+	Paused() (now, askAgain bool)
 	ParallelDepth() int
 }
 
@@ -21,97 +22,67 @@ type Config struct {
 	Main          bool // it encloses all others, and gets what is none of theirs
 	OwnGoroutines bool
 	Streams       []uintptr
-	Older         stack.Census // the goroutines that are not its own, if that is known
-	LeaksOnly     bool         // nobody needs its counts
-	Overlap       bool         // tell whether an unrelated scope was open
+	Older         goruntime.Census // the goroutines that are not its own, if that is known
+	LeaksOnly     bool             // nobody needs its counts
+	Overlap       bool             // tell whether an unrelated scope was open
 }
 
-// Scope is a block whose allocations are charged to it. Only the ledger touches its fields.
-type Scope struct {
-	parent *Scope
-	outer  *Scope // the next to be charged: the parent, unless that is one of a long line that needs no counts
-	jump   *Scope // an ancestor, placed so that any other takes few steps to find
-	depth  int32
-	label  string
-	picky  bool     // it takes no strays
-	inner  []*Scope // open, and not paused
-	*state          // nil once closed: entries can outlive a scope by far
-}
-
-// scopes is the ledger's index of open scopes.
+// scopes is the ledger's index of open scopes. The root is in none of its maps.
 type scopes struct {
-	root            *Scope // around all others; it is open while the Main scope is
-	tip             *Scope // where the line of single inner scopes from root ends; nil if that is not known
-	byLabel         map[string]*Scope
-	byGoroutine     map[uint64][]*Scope // innermost last
-	byStream        map[uintptr][]*Scope
+	root        *Scope
+	chainEnd    *Scope // root.endOfChain(), or nil if that has to be worked out again
+	byLabel     map[string]*Scope
+	byGoroutine map[uint64][]*Scope  // by who opened them, innermost last
+	byStream    map[uintptr][]*Scope // by the live streams that they name
+
 	pausable        []*Scope
 	watchingOverlap []*Scope
-	opened          uint64
-	warming, paused int
+	everOpened      uint64
+	warming         int // how many are
 }
 
-const (
-	// maxCharged bounds the scopes that need no counts and get them all the same, for their reports.
-	maxCharged = 32
-)
-
-// Label is what the opening goroutine, and so those that it starts, must carry.
-// It is a path, so that a goroutine which outlives its scope falls to the one around it.
-func (s *Scope) Label() string { return s.label }
-
-// outward yields the open scopes that the events of s count for.
-func (s *Scope) outward(yield func(*Scope) bool) {
-	for ; s != nil; s = s.outer {
-		if s.state != nil && !yield(s) {
-			return
-		}
+func newScopes() scopes {
+	root := &Scope{label: "0"}
+	root.jump = root
+	return scopes{
+		root:        root,
+		byLabel:     map[string]*Scope{},
+		byGoroutine: map[uint64][]*Scope{},
+		byStream:    map[uintptr][]*Scope{},
 	}
 }
 
-// nearest returns s or the first open scope around it, or else the root.
-func (s *Scope) nearest() *Scope {
-	for s.state == nil && s.parent != nil {
-		s = s.parent
-	}
-	return s
-}
+// maxCharged is the depth past which a scope that needs no counts stops getting those of the scopes inside it.
+// Up to there it gets them for its report. Without the bound, deep nesting would take quadratic time.
+const maxCharged = 32
 
-// Within reports whether s is outer or inside it.
-func (s *Scope) Within(outer *Scope) bool {
-	for s.depth > outer.depth {
-		if s.jump.depth >= outer.depth {
-			s = s.jump
-		} else {
-			s = s.parent
-		}
-	}
-	return s == outer
-}
-
-// Open starts a scope on who's goroutine, inside the scope that the goroutine belongs to.
+// Open starts a scope on who's goroutine, inside that goroutine's home.
 func (l *Ledger) Open(who stack.Who, config Config) *Scope {
-	kin := who.Lineage()
+	who.FindLineage()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.active.Add(1)
+	l.openScopes.Add(1)
+	l.noteCaller(who.Goroutine)
 	l.clock++
-	fresh := &state{config: config, goroutine: who.Goroutine, kin: kin, start: l.clock, marks: l.totals}
-	if config.Main && l.root.state == nil {
-		l.root.state, fresh.entries.scope = fresh, l.root
+	fresh := &state{config: config, goroutine: who.Goroutine, lineage: who.Lineage, start: l.clock, accrued: l.totals}
+	if config.Main && !l.root.isOpen() {
+		l.root.state = fresh
+		l.root.entries.scope = l.root
 		return l.root
 	}
-	parent, _ := l.homeOf(&who)
-	l.opened++
-	s := &Scope{parent: parent, outer: parent, jump: parent, depth: parent.depth + 1, state: fresh, picky: config.OwnGoroutines || len(config.Streams) > 0}
+
+	parent := l.homeOf(&who).scope
+	s := &Scope{
+		parent: parent, next: parent, jump: parent.jumpForChild(), depth: parent.depth + 1,
+		takesNoStrays: config.OwnGoroutines || len(config.Streams) > 0, state: fresh,
+	}
 	s.entries.scope = s
-	if j := parent.jump; parent.depth-j.depth == j.depth-j.jump.depth {
-		s.jump = j.jump
-	}
 	if parent.depth > maxCharged && parent.config.LeaksOnly {
-		s.outer, parent.usage.Partial = parent.outer, true
+		s.next = parent.next
+		parent.usage.Partial = true
 	}
-	s.label = s.outer.label + "/" + strconv.FormatUint(l.opened, 10)
+	l.everOpened++
+	s.label = s.next.label + "/" + strconv.FormatUint(l.everOpened, 10)
 	l.register(s)
 	return s
 }
@@ -119,16 +90,7 @@ func (l *Ledger) Open(who stack.Who, config Config) *Scope {
 func (l *Ledger) register(s *Scope) {
 	l.watchForPause(s)
 	l.attach(s)
-	for _, other := range l.watchingOverlap {
-		other.usage.Overlapped = other.usage.Overlapped || !s.Within(other)
-	}
-	if s.config.Overlap {
-		others := len(l.byLabel)
-		for around := s.parent.nearest(); around != l.root; around = around.parent.nearest() {
-			others--
-		}
-		s.usage.Overlapped, l.watchingOverlap = others > 0, append(l.watchingOverlap, s)
-	}
+	l.noteOverlaps(s)
 	l.byLabel[s.label] = s
 	l.byGoroutine[s.goroutine] = append(l.byGoroutine[s.goroutine], s)
 	for _, stream := range s.config.Streams {
@@ -137,71 +99,68 @@ func (l *Ledger) register(s *Scope) {
 	}
 }
 
-func (l *Ledger) unregister(s *Scope) {
-	l.active.Add(-1)
-	l.setWarming(s, false)
-	if s == l.root {
+// noteOverlaps tells a new scope and the open ones of each other, if they are unrelated and want to know.
+func (l *Ledger) noteOverlaps(s *Scope) {
+	for _, other := range l.watchingOverlap {
+		other.usage.Overlapped = other.usage.Overlapped || !s.Within(other)
+	}
+	if !s.config.Overlap {
 		return
 	}
-	if s.paused {
-		l.paused--
+	unrelated := len(l.byLabel)
+	for around := s.around(); around != l.root; around = around.around() {
+		unrelated--
 	}
-	if !s.detached {
-		l.detach(s)
+	s.usage.Overlapped = unrelated > 0
+	l.watchingOverlap = append(l.watchingOverlap, s)
+}
+
+// unregister closes a scope, and returns the state that it had.
+func (l *Ledger) unregister(s *Scope) (closed *state) {
+	l.openScopes.Add(-1)
+	l.setWarming(s, false)
+	closed = s.state
+	if s == l.root {
+		s.state = nil
+		return closed
 	}
-	if around := s.parent.nearest(); around.state != nil {
+	if around := s.around(); around.isOpen() {
 		for _, context := range s.contexts {
-			around.uses(context)
+			around.useContext(context)
 		}
 	}
 	delete(l.byLabel, s.label)
-	remove(l.byGoroutine, s.goroutine, s)
+	removeFrom(l.byGoroutine, s.goroutine, s)
 	for _, stream := range s.config.Streams {
-		remove(l.byStream, stream, s)
+		removeFrom(l.byStream, stream, s)
 	}
-	l.pausable, l.watchingOverlap = without(l.pausable, s), without(l.watchingOverlap, s)
+	l.pausable = without(l.pausable, s)
+	l.watchingOverlap = without(l.watchingOverlap, s)
+	if len(l.byLabel) == 0 {
+		l.forgetGroups()
+	}
+
+	if !s.detached {
+		l.detach(s)
+	}
+	orphans := s.inner
+	s.state, s.inner = nil, nil
+	for _, orphan := range orphans {
+		l.attach(orphan)
+	}
+	return closed
 }
 
-// attach puts a scope among the inner ones of the open scope around it.
-func (l *Ledger) attach(s *Scope) {
-	around := s.parent.nearest()
-	s.slot, around.inner = len(around.inner), append(around.inner, s)
-	if l.rivals = nil; l.tip == around && len(around.inner) == 1 && len(s.inner) == 0 {
-		l.tip = s
-	} else {
-		l.tip = nil
+// streamEnded ends the claims on a stream, whose handle the driver may give to another.
+func (l *Ledger) streamEnded(handle uintptr) {
+	l.clock++
+	for _, s := range l.byStream[handle] {
+		*s.namedStream(handle) = namedStream{handle: handle, ended: l.clock, seen: true}
 	}
+	delete(l.byStream, handle)
 }
 
-func (l *Ledger) detach(s *Scope) {
-	around := s.parent.nearest()
-	last := around.inner[len(around.inner)-1]
-	around.inner[s.slot], last.slot = last, s.slot
-	around.inner = slices.Delete(around.inner, len(around.inner)-1, len(around.inner))
-	if l.rivals = nil; l.tip == s && len(s.inner) == 0 {
-		l.tip = around
-	} else {
-		l.tip = nil
-	}
-}
-
-// without searches from the end, where the scope that closes nearly always is.
-func without(list []*Scope, s *Scope) []*Scope {
-	for i, other := range slices.Backward(list) {
-		if other == s {
-			return slices.Delete(list, i, i+1)
-		}
-	}
-	return list
-}
-
-func remove[K comparable](index map[K][]*Scope, key K, s *Scope) {
-	if index[key] = without(index[key], s); len(index[key]) == 0 {
-		delete(index, key)
-	}
-}
-
-// WarmUp starts or ends the part of a scope that is recorded but not charged.
+// WarmUp starts or ends the part of a scope that is recorded but in no figure.
 func (l *Ledger) WarmUp(s *Scope, on bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -210,12 +169,13 @@ func (l *Ledger) WarmUp(s *Scope, on bool) {
 
 func (l *Ledger) setWarming(s *Scope, on bool) {
 	l.accrue(s)
-	if s.warming {
+	switch {
+	case on && !s.warming:
+		l.warming++
+	case !on && s.warming:
 		l.warming--
 	}
-	if s.warming = on; on {
-		l.warming++
-	}
+	s.warming = on
 }
 
 // NextRun starts a measured run.
@@ -225,15 +185,15 @@ func (l *Ledger) NextRun(s *Scope) {
 	l.accrue(s)
 	s.endRun()
 	s.usage.Runs++
-	s.record(event{run: s.usage.Runs}, false)
+	s.countRunStart()
 }
 
-// ScopeOf returns the innermost open scope of a goroutine, or else the root.
+// ScopeOf returns a goroutine's home: its innermost open scope, or else the root.
 func (l *Ledger) ScopeOf(who stack.Who) *Scope {
+	who.FindLineage()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	s, _ := l.homeOf(&who)
-	return s
+	return l.homeOf(&who).scope
 }
 
 // Contexts returns the contexts that the scope has used.
@@ -248,7 +208,7 @@ func (l *Ledger) Around(s *Scope) (around []*Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for outer := s.parent; outer != nil; outer = outer.parent {
-		if outer.state != nil && !outer.warming {
+		if outer.isOpen() && !outer.warming {
 			around = append(around, outer)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -11,27 +12,30 @@ import (
 type state struct {
 	config    Config
 	goroutine uint64
-	kin       *stack.Kin
-	slot      int // among the inner scopes of the one around it
+	lineage   *goruntime.Lineage // of that goroutine, or nil
+	slot      int                // its index among the inner scopes of the one around it
 
-	start, pausedAt, resumed    uint64 // by the ledger's clock
-	paused, warming, collecting bool
-	detached                    bool // it is the outermost of a paused test
+	start, pausedAt, resumedAt uint64 // by the ledger's clock
+	warming                    bool
+	paused                     bool // its test waits in t.Parallel
+	detached                   bool // it is the outermost scope of such a test
 
-	entries   list
-	credits   map[string]int64 // by Site.Line
-	collected []collected
-	contexts  []uintptr
-	named     []namedStream
-	settled   uint64
+	entries    list
+	settled    uint64           // how many of them, and of inner scopes', have been freed
+	warmFrees  map[string]int64 // units that a warm-up made and a measured run freed, by Site.Line
+	collecting bool
+	collected  []finalizedEntry // freed since it began collecting
+	contexts   []uintptr
+	named      []namedStream
 
-	marks                  totals // as they were at the last accrue, plus what has been charged here since
-	runGrouped, ownGrouped Tally
-	grouped                Counts // of groups that are not charged here
+	accrued      totals // the part of the ledger's totals that it has dealt with
+	ownShared    Tally  // shared work that is charged to it
+	othersShared Counts // shared work that is not, in the runs that have ended
+	runShared    Tally  // and in this run
 
 	recent window
-	live   int64
-	run    Tally
+	run    Tally  // of this run so far
+	live   int64  // bytes on the device
 	peaks  uint64 // how often the peak has risen
 
 	sites   rows[*stack.Site, SiteUse]
@@ -47,17 +51,29 @@ type namedStream struct {
 	seen   bool   // it is known to have been a stream
 }
 
-func (b *state) name(stream uintptr) *namedStream {
-	if i := slices.IndexFunc(b.named, func(n namedStream) bool { return n.handle == stream }); i >= 0 {
-		return &b.named[i]
+// namedStream returns nil for a stream that the scope does not name.
+func (s *state) namedStream(handle uintptr) *namedStream {
+	for i := range s.named {
+		if s.named[i].handle == handle {
+			return &s.named[i]
+		}
 	}
 	return nil
 }
 
-// counts reports whether work on a stream, at a time, counts for budgets.
-func (b *state) counts(stream uintptr, at uint64) bool {
-	n := b.name(stream)
-	return len(b.named) == 0 || n != nil && (n.ended == 0 || at < n.ended)
+// countsStream reports whether work on a stream, at a time of the ledger's clock, counts for budgets.
+func (s *state) countsStream(handle uintptr, at uint64) bool {
+	if len(s.named) == 0 {
+		return true
+	}
+	stream := s.namedStream(handle)
+	return stream != nil && (stream.ended == 0 || at < stream.ended)
+}
+
+func (s *state) useContext(context uintptr) {
+	if context != 0 && !slices.Contains(s.contexts, context) {
+		s.contexts = append(s.contexts, context)
+	}
 }
 
 // rows is a map that remembers its last answer, since events come in loops.
@@ -67,6 +83,7 @@ type rows[K comparable, V any] struct {
 	last    *V
 }
 
+// get adds the row if it is missing.
 func (r *rows[K, V]) get(key K) *V {
 	if r.last != nil && r.lastKey == key {
 		return r.last
@@ -83,102 +100,64 @@ func (r *rows[K, V]) get(key K) *V {
 	return row
 }
 
-func (b *state) uses(context uintptr) {
-	if context != 0 && !slices.Contains(b.contexts, context) {
-		b.contexts = append(b.contexts, context)
-	}
-}
-
 // maxSites is the number of sites past which a scope's later ones share a row. Leaks keep their own sites.
 const maxSites = 1 << 14
 
-var otherSites = stack.NewSite("", stack.Frame{Function: "(call sites past the limit, merged)"})
+var otherSites = stack.NewSite("", goruntime.Frame{Function: "(call sites past the limit, merged)"})
 
-// site returns a site's row, ready to change. Copying every row at each new peak
-// would be slow, so a row saves its share of the peak when it next changes.
-func (b *state) site(site *stack.Site) *SiteUse {
-	if len(b.sites.byKey) >= maxSites && b.sites.byKey[site] == nil {
+func (s *state) siteRow(site *stack.Site) *SiteUse {
+	if len(s.sites.byKey) >= maxSites && s.sites.byKey[site] == nil {
 		site = otherSites
 	}
-	row := b.sites.get(site)
-	if row.peaks != b.peaks {
-		row.AtPeak, row.peaks = row.live, b.peaks
-	}
-	return row
+	return s.sites.get(site)
 }
 
-// apply counts an event that has left the window.
-func (b *state) apply(e *event) {
-	u := &b.usage
-	switch {
-	case e.run != 0:
-		b.endAllocations()
-		u.Timeline.markRun(e.run)
-	case e.row == nil: // it was a slab
-	case e.pinned:
-		u.Pinned += e.size
-	default:
-		if e.row.peaks != b.peaks {
-			e.row.AtPeak, e.row.peaks = e.row.live, b.peaks
-		}
-		if e.stream == nil {
-			e.row.live = e.row.live.Plus(Amount{-1, -e.size})
-			b.live -= e.size
-		} else {
-			for _, amount := range [...]*Amount{&e.row.live, &e.row.Allocated, &e.stream.Allocated, &b.run.Allocated} {
-				amount.add(e.size)
-			}
-			b.live += e.size
-		}
-		if b.live > u.Peak {
-			u.Peak = b.live
-			b.peaks++
-		}
-		u.Timeline.add(b.live)
+// savePeakShare must come before a row's live amount changes, and before AtPeak is read.
+// Copying every row at each new peak would be slow, and a row that has not changed since still has its share.
+func (s *state) savePeakShare(row *SiteUse) {
+	if row.peaks != s.peaks {
+		row.AtPeak, row.peaks = row.live, s.peaks
 	}
 }
 
-func (c *Counts) addRun(run Tally) { c.Total, c.Worst = c.Total.plus(run), c.Worst.atLeast(run) }
-
-func (b *state) endAllocations() {
-	b.usage.addRun(Tally{Allocated: b.run.Allocated})
-	b.run.Allocated = Amount{}
+// endAllocations ends a run for the figures that pass through the window.
+func (s *state) endAllocations() {
+	s.usage.addRun(Tally{Allocated: s.run.Allocated})
+	s.run.Allocated = Amount{}
 }
 
-// endRun ends the figures that do not pass through the window.
-func (b *state) endRun() {
-	b.usage.addRun(Tally{Copied: b.run.Copied})
-	b.grouped.addRun(b.runGrouped)
-	b.run.Copied, b.runGrouped = 0, Tally{}
+// endRun ends a run for the other figures.
+func (s *state) endRun() {
+	s.usage.addRun(Tally{Copied: s.run.Copied})
+	s.run.Copied = 0
+	s.othersShared.addRun(s.runShared)
+	s.runShared = Tally{}
 }
 
-func (b *state) finish() {
-	b.flush()
-	b.endAllocations()
-	b.endRun()
-}
-
-func (b *state) result() *Usage {
-	u := b.usage
-	u.Runs, u.Contexts = max(u.Runs, 1), b.contexts
-	for site, row := range b.sites.byKey {
-		b.site(site).Site = site
+// result turns the state of a closed scope into its record. It needs no lock.
+func (s *state) result() *Usage {
+	u := s.usage
+	u.Runs = max(u.Runs, 1)
+	u.Contexts = s.contexts
+	for site, row := range s.sites.byKey {
+		s.savePeakShare(row)
+		row.Site = site
 		u.Sites = append(u.Sites, *row)
 	}
-	for stream, row := range b.streams.byKey {
+	for stream, row := range s.streams.byKey {
 		if *row != (StreamUse{}) {
 			row.Stream = stream
 			u.Streams = append(u.Streams, *row)
 		}
 	}
-	for kernel, row := range b.kernels.byKey {
+	for kernel, row := range s.kernels.byKey {
 		row.Kernel = kernel
 		slices.Sort(row.Streams)
 		u.Kernels = append(u.Kernels, *row)
 	}
-	for _, n := range b.named {
-		if !n.seen {
-			u.UnseenStreams = append(u.UnseenStreams, n.handle)
+	for _, stream := range s.named {
+		if !stream.seen {
+			u.UnseenStreams = append(u.UnseenStreams, stream.handle)
 		}
 	}
 	slices.SortFunc(u.Streams, func(a, b StreamUse) int { return cmp.Compare(a.Stream, b.Stream) })

@@ -25,7 +25,8 @@ type Mark struct{ Run, Event int }
 func (t *Timeline) reserve() { t.Spans, t.Stride = make([]Span, 0, maxSpans), 1 }
 
 func (t *Timeline) add(live int64) {
-	if t.Events&(t.Stride-1) != 0 {
+	startsSpan := t.Events&(t.Stride-1) == 0 // Stride is a power of two
+	if !startsSpan {
 		last := &t.Spans[len(t.Spans)-1]
 		*last = last.then(Span{live, live, live})
 	} else {

@@ -25,10 +25,13 @@ type Tally struct {
 
 func (t Tally) plus(o Tally) Tally { return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied} }
 
+// minus gives no figure below zero.
 func (t Tally) minus(o Tally) Tally {
-	return Tally{Amount{t.Allocated.Count - o.Allocated.Count, t.Allocated.Bytes - o.Allocated.Bytes}, t.Copied - o.Copied}.atLeast(Tally{})
+	allocated := Amount{t.Allocated.Count - o.Allocated.Count, t.Allocated.Bytes - o.Allocated.Bytes}
+	return Tally{allocated, t.Copied - o.Copied}.atLeast(Tally{})
 }
 
+// atMost and atLeast bound each figure by itself.
 func (t Tally) atMost(o Tally) Tally { return t.minus(t.minus(o)) }
 
 func (t Tally) atLeast(o Tally) Tally {
@@ -45,24 +48,21 @@ type Counts struct {
 	Peak  int64
 }
 
-// Alive is what a scope leaves.
-type Alive struct {
-	Survivors   []Holding
-	Kept        []Holding // by warm-up
-	Doubted     []Holding // they may be another test's
-	Noted       []Holding // slabs, and what known libraries keep for themselves
-	MoreDoubted bool      // than are listed
+func (c *Counts) addRun(run Tally) {
+	c.Total = c.Total.plus(run)
+	c.Worst = c.Worst.atLeast(run)
 }
 
 // Usage is the ledger's record of a closed scope.
 type Usage struct {
-	Counts
-	WithDoubted      Counts // as they would be if every doubted event were the scope's
-	DoubtedFinalized bool
-	Runs             int
-	Pinned           int64
+	Counts                 // of the work that is surely the scope's
+	WithShared      Counts // as they would be if all shared work were the scope's
+	SharedFinalized bool   // a finalizer freed something that may be the scope's
+	Runs            int
+	Pinned          int64
 
-	Alive
+	Alive      []Holding // all that may be the scope's and has not been freed, largest first
+	MoreShared bool      // than Alive lists
 
 	Sites    []SiteUse // in no order
 	Streams  []StreamUse
@@ -73,13 +73,14 @@ type Usage struct {
 	Doubt         *doubt.Doubt // why any figure may be too low
 	CopyDoubt     *doubt.Doubt // why the copies may be wrong
 	Overlapped    bool         // an unrelated scope was open at some time
+	OthersCalled  bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
 	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
 	SlabCounted   bool         // a slab was recognised too late to take it out of the counts
 	LeftOut       Tally        // strays that it does not take
 	UnseenStreams []uintptr    // of Config.Streams
 	Misuses       []Misuse
 	Pools         map[*known.Library]PoolState
-	UsedPool      bool
+	UsedPool      bool // one of the driver's
 	LoadedCode    Amount
 	Primaries     []int // devices whose primary context it started
 }
@@ -90,7 +91,7 @@ type SiteUse struct {
 	Allocated, AtPeak, Finalized, Copied Amount
 
 	live  Amount
-	peaks uint64
+	peaks uint64 // the scope's count of new peaks when AtPeak was saved
 }
 
 // StreamUse is what happened on one stream.

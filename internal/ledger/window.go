@@ -10,19 +10,29 @@ const (
 	maxWindow = 1 << 16
 )
 
-// event is an allocation, a free, or the start of a run.
+type eventType uint8
+
+const (
+	cancelled eventType = iota // an allocation that turned out to be a slab
+	deviceAlloc
+	pinnedAlloc
+	deviceFree
+	runStart
+)
+
 type event struct {
-	entry  *entry // for an allocation; it may have been recycled since
+	entry  *entry // of an allocation; it may have been recycled since
 	seq    uint64
 	row    *SiteUse
-	stream *StreamUse // nil for a free
+	stream *StreamUse
 	size   int64
-	run    int
-	pinned bool
+	run    int32
+	typ    eventType
 }
 
 func (e *event) mayBeSlab() bool {
-	return e.entry != nil && e.row != nil && e.entry.seq == e.seq && !e.entry.gone && !e.entry.kind.isBlock()
+	isAlloc := e.typ == deviceAlloc || e.typ == pinnedAlloc
+	return isAlloc && e.entry.isStill(e.seq) && !e.entry.kind.isBlock()
 }
 
 // window is a ring whose length is a power of two.
@@ -33,49 +43,103 @@ type window struct {
 
 func (w *window) at(i int) *event { return &w.events[(w.first+i)&(len(w.events)-1)] }
 
-// record adds an event. The window grows only in a process that has pools.
-func (b *state) record(e event, pools bool) {
-	w := &b.recent
+// grow doubles a full window.
+func (w *window) grow() {
+	w.events = slices.Concat(w.events[w.first:], w.events[:w.first], make([]event, w.used))
+	w.first = 0
+}
+
+func (w *window) dropOldest() {
+	w.first = (w.first + 1) & (len(w.events) - 1)
+	w.used--
+}
+
+func (s *state) countAlloc(e *entry, hasPools bool) {
+	typ := pinnedAlloc
+	if e.kind.OnDevice() {
+		typ = deviceAlloc
+	}
+	*s.nextEvent(hasPools) = event{
+		typ: typ, entry: e, seq: e.seq, size: e.size, row: s.siteRow(e.site), stream: s.streams.get(e.stream),
+	}
+}
+
+func (s *state) countFree(e *entry, hasPools bool) {
+	*s.nextEvent(hasPools) = event{typ: deviceFree, size: e.size, row: s.siteRow(e.site)}
+}
+
+func (s *state) countRunStart() {
+	start := event{typ: runStart, run: int32(s.usage.Runs)}
+	if s.recent.events == nil {
+		s.apply(&start) // a scope that allocates nothing needs no window
+	} else {
+		*s.nextEvent(false) = start
+	}
+}
+
+// nextEvent makes room for an event, and returns its place. The window grows only in a process that has pools.
+func (s *state) nextEvent(hasPools bool) *event {
+	w := &s.recent
 	switch {
-	case w.events == nil && e.run != 0:
-		b.apply(&e)
-		return
 	case w.events == nil:
 		w.events = make([]event, minWindow)
-		b.usage.Timeline.reserve() // now, so that later events allocate nothing
+		s.usage.Timeline.reserve() // now, so that later events allocate nothing
 	case w.used < len(w.events):
-	case pools && w.used < maxWindow && w.at(0).mayBeSlab():
-		w.events, w.first = slices.Concat(w.events[w.first:], w.events[:w.first], make([]event, w.used)), 0
+	case hasPools && w.used < maxWindow && w.at(0).mayBeSlab():
+		w.grow()
 	default:
-		b.apply(w.at(0))
-		w.first, w.used = (w.first+1)&(len(w.events)-1), w.used-1
+		s.apply(w.at(0))
+		w.dropOldest()
 	}
-	*w.at(w.used) = e
 	w.used++
+	return w.at(w.used - 1)
 }
 
-func (b *state) flush() {
-	for i := range b.recent.used {
-		b.apply(b.recent.at(i))
-	}
-	b.recent.used = 0
-}
-
-func (b *state) alloc(e *entry, pools bool) {
-	b.record(event{entry: e, seq: e.seq, row: b.site(e.site), stream: b.streams.get(e.stream), size: e.size, pinned: !e.kind.OnDevice()}, pools)
-}
-
-func (b *state) release(e *entry, pools bool) {
-	b.record(event{row: b.site(e.site), size: e.size}, pools)
-}
-
-// cancel takes an allocation out of the window, if it is still there.
-func (b *state) cancel(e *entry) bool {
-	for i := b.recent.used - 1; i >= 0; i-- {
-		if waiting := b.recent.at(i); waiting.entry == e && waiting.seq == e.seq {
-			waiting.row = nil
+// cancel takes an allocation out of the window, and reports whether it was still there.
+func (s *state) cancel(e *entry) bool {
+	for i := s.recent.used - 1; i >= 0; i-- {
+		if waiting := s.recent.at(i); waiting.entry == e && waiting.seq == e.seq {
+			waiting.typ = cancelled
 			return true
 		}
 	}
 	return false
+}
+
+// flush counts all that is in the window.
+func (s *state) flush() {
+	for i := range s.recent.used {
+		s.apply(s.recent.at(i))
+	}
+	s.recent.used = 0
+}
+
+// apply counts an event that leaves the window.
+func (s *state) apply(e *event) {
+	switch e.typ {
+	case deviceAlloc:
+		e.row.Allocated.add(e.size)
+		e.stream.Allocated.add(e.size)
+		s.run.Allocated.add(e.size)
+		s.changeLive(e.row, Amount{1, e.size})
+	case deviceFree:
+		s.changeLive(e.row, Amount{-1, -e.size})
+	case pinnedAlloc:
+		s.usage.Pinned += e.size
+	case runStart:
+		s.endAllocations()
+		s.usage.Timeline.markRun(int(e.run))
+	case cancelled:
+	}
+}
+
+func (s *state) changeLive(row *SiteUse, by Amount) {
+	s.savePeakShare(row)
+	row.live = row.live.Plus(by)
+	s.live += by.Bytes
+	if s.live > s.usage.Peak {
+		s.usage.Peak = s.live
+		s.peaks++
+	}
+	s.usage.Timeline.add(s.live)
 }

@@ -1,6 +1,7 @@
 package outcome
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -21,7 +22,7 @@ const (
 	Finalized
 	HeapLeaks
 	Traffic
-	RealPeak // of the footprint
+	FootprintPeak // of the footprint
 	Figures
 )
 
@@ -38,7 +39,7 @@ const (
 // Unbounded is the Most of a value that could be anything.
 const Unbounded = math.MaxInt64
 
-// Value is a figure as it was measured.
+// Value is a figure as it was measured. It is at least N, unless it is Unknown, and at most Most.
 type Value struct {
 	N, Most   int64
 	Precision Precision
@@ -48,7 +49,9 @@ type Value struct {
 // Degrade records a doubt about figures, unless they have a worse one. d may be nil.
 func (o *Outcome) Degrade(to Precision, d *doubt.Doubt, figures ...Figure) {
 	for _, f := range figures {
-		if v := &o.Figures[f]; d != nil && (to > v.Precision || v.Most != Unbounded) {
+		v := &o.Figures[f]
+		isWorse := to > v.Precision || v.Most != Unbounded
+		if d != nil && isWorse {
 			v.Most, v.Precision, v.Doubt = Unbounded, to, d
 		}
 	}
@@ -68,26 +71,26 @@ func (o *Outcome) DegradeAll(to Precision, d *doubt.Doubt) {
 // SetUsage takes the figures from the ledger's record of a scope.
 func (o *Outcome) SetUsage(u *ledger.Usage) {
 	o.Usage = u
-	var strays *doubt.Doubt
+	var strays *doubt.Doubt // one for all figures, so that a report words it once
 	set := func(f Figure, n, most int64) {
 		v := &o.Figures[f]
-		if v.N = n; v.Doubt != nil {
+		v.N = n
+		if v.Doubt != nil {
 			return
 		}
-		if v.Most = most; most > n {
-			if strays == nil {
-				strays = doubt.Of(doubt.Strays)
-			}
+		v.Most = most
+		if most > n {
+			strays = cmp.Or(strays, doubt.Of(doubt.Strays))
 			v.Precision, v.Doubt = AtLeast, strays
 		}
 	}
-	sure, all := u.Counts, u.WithDoubted
+	sure, all := u.Counts, u.WithShared
 	set(Peak, sure.Peak, all.Peak)
 	set(Allocs, int64(sure.Worst.Allocated.Count), int64(all.Worst.Allocated.Count))
 	set(AllocBytes, sure.Worst.Allocated.Bytes, all.Worst.Allocated.Bytes)
 	set(Copied, sure.Worst.Copied, all.Worst.Copied)
 	set(Totals, int64(sure.Total.Allocated.Count), int64(all.Total.Allocated.Count))
-	if u.DoubtedFinalized {
+	if u.SharedFinalized {
 		o.Degrade(AtLeast, doubt.Of(doubt.StrayFinalized), Finalized)
 	}
 	o.DegradeAll(AtLeast, u.Doubt)

@@ -1,8 +1,11 @@
 // Package outcome is what was measured of a check, or of the whole process, as plain data.
+// Each figure is exact, a lower bound or unknown. The package also says what a check
+// needs of a Source, which is a way to measure. There are two: the trace and the gauge.
 package outcome
 
 import (
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -22,16 +25,17 @@ type Outcome struct {
 	DeviceName func(device int) string
 	ErrorName  func(code int) string
 
-	Footprint *Footprint // nil unless it was asked for and measured
-	Real      *Real      // nil if it was not read
-	Counters  []Counter
-	Heaps     []Heap
-	Traffic   map[*ledger.Kernel]DRAM
+	Footprint     *Footprint     // nil unless it was asked for and measured
+	ProcessGrowth *ProcessGrowth // nil if it was not read
+	Counters      []Counter
+	Heaps         []Heap
+	Traffic       map[*ledger.Kernel]DRAM
 
 	// These are only ever notes.
 	NotWaited, Pending, Unreported *doubt.Doubt
 	Stacks                         []StackGrowth
 	Unconfirmed                    int // allocations of the ledger's that the driver did not have
+	Broken                         []*goruntime.Assumption
 	IdleInPools                    int64
 	PrimarySize                    map[int]int64 // by device; absent if not known
 }
@@ -42,8 +46,8 @@ type Footprint struct {
 	Asked, InPools int64 // parts of Peak: live allocations, and what the driver's pools held beyond those
 }
 
-// Real is how the process's real device memory changed over the measured runs.
-type Real struct {
+// ProcessGrowth is how the process's real device memory changed over the measured runs.
+type ProcessGrowth struct {
 	Grown, Explained int64   // after reclaim; the part that is any test's allocations or the driver's pools
 	AfterRuns        []int64 // the growth after each run but the last
 }
@@ -56,8 +60,8 @@ type Fault struct {
 
 // Gauge is what counters showed.
 type Gauge struct {
-	Growth   map[int]int64 // by device
-	Kept     int64         // by warm-up
+	Growth   map[int]int64    // by device
+	Parts    []ledger.Holding // all growth, split by what is known of it; they have no site, and can be negative
 	Step     int64
 	Counter  string
 	Fallback *doubt.Doubt // why there is no trace

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gpumem/gpumem/internal/doubt"
-	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/goruntime"
 )
 
 const (
@@ -50,7 +50,10 @@ func ForOlderGarbage(idleRounds int) bool { return idleRounds >= manyRounds }
 // Collect collects garbage and waits for finalizers and cleanups until nothing is left or
 // none are queued. It says whether there were any, and why some may still be pending.
 func Collect(goal Goal) (ran bool, pending *doubt.Doubt) {
-	queued, done := finalizers()
+	if !goruntime.FinalizerCounts.Holds() {
+		return false, collectBlindly(goal)
+	}
+	queued, done := goruntime.CountFinalizers()
 	ran = done < queued
 	_, last := goal.Left()
 	moved, idle := time.Now(), 0
@@ -61,7 +64,7 @@ func Collect(goal Goal) (ran bool, pending *doubt.Doubt) {
 			break
 		}
 		collectGarbage()
-		now, _ := finalizers()
+		now, _ := goruntime.CountFinalizers()
 		if quiet++; now != queued {
 			queued, quiet, ran = now, 0, true
 		}
@@ -78,10 +81,25 @@ func Collect(goal Goal) (ran bool, pending *doubt.Doubt) {
 	if ran {
 		Await(handOff, func() bool {
 			left, _ := goal.Left()
-			return !left || othersIdle()
+			return !left || goruntime.OthersIdle()
 		})
 	}
 	return ran, pending
+}
+
+// collectBlindly is for a Go that does not count finalizers. It gives them some time, and cannot say that it was enough.
+func collectBlindly(goal Goal) (pending *doubt.Doubt) {
+	nothingLeft := func() bool {
+		left, _ := goal.Left()
+		return !left
+	}
+	for range FewRounds {
+		collectGarbage()
+		if Await(handOff, nothingLeft) {
+			return nil
+		}
+	}
+	return &doubt.Doubt{Cause: doubt.RuntimeChanged, Names: []string{goruntime.FinalizerCounts.Name}}
 }
 
 // collections lets checks that reclaim at the same time share one.
@@ -104,7 +122,7 @@ func collectGarbage() {
 // of about a hundred, so their tracebacks tell slow ones from a blocked one.
 func drain(queued uint64, goal Goal) *doubt.Doubt {
 	state := func() (drained bool, progress uint64) {
-		_, done := finalizers()
+		_, done := goruntime.CountFinalizers()
 		left, progress := goal.Left()
 		return done >= queued || !left, done + progress
 	}
@@ -113,9 +131,9 @@ func drain(queued uint64, goal Goal) *doubt.Doubt {
 		return nil
 	}
 	_, last := state()
-	seen, active := stack.Finalizers()
+	seen, active := goruntime.RunningFinalizers()
 	for counted, changed := time.Now(), time.Now(); ; {
-		_, done := finalizers()
+		_, done := goruntime.CountFinalizers()
 		known := stuck.Load() == done+1
 		if !active && (known || time.Since(changed) > patience) {
 			stuck.Store(done + 1)
@@ -128,7 +146,7 @@ func drain(queued uint64, goal Goal) *doubt.Doubt {
 			return nil
 		}
 		before := seen
-		if seen, active = stack.Finalizers(); active || !maps.Equal(seen, before) {
+		if seen, active = goruntime.RunningFinalizers(); active || !maps.Equal(seen, before) {
 			changed = time.Now()
 		}
 		if _, progress := state(); progress != last {

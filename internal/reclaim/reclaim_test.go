@@ -79,17 +79,6 @@ func TestCollectGivesUpOnAFinalizerThatRearms(t *testing.T) {
 	}
 }
 
-func TestSelfTestNamesAMissingMetric(t *testing.T) {
-	if missing := SelfTest(); missing != nil {
-		t.Errorf("this runtime lacks %q", missing)
-	}
-	defer func(was []string) { doneMetrics = was }(doneMetrics)
-	doneMetrics = []string{"/gc/renamed:things"}
-	if missing := fmt.Sprint(SelfTest()); missing != "[the metric /gc/renamed:things]" {
-		t.Errorf("got %s", missing)
-	}
-}
-
 // queue makes finalizers that all call f, in one batch of the runtime's.
 func queue(n int, f func()) {
 	for range n {

@@ -18,12 +18,12 @@ func recordedFigure(k baseline.Key, value int64) string {
 		text = k.Name + " " + number(value)
 	}
 	if k.Function != "" {
-		text += " in " + shortFunction(k.Function)
+		text += " in " + ShortFunction(k.Function)
 	}
 	return text
 }
 
-func shortFunction(name string) string { return Line(name[strings.LastIndexByte(name, '/')+1:]) }
+func ShortFunction(name string) string { return Line(name[strings.LastIndexByte(name, '/')+1:]) }
 
 // baselineDiff shows the old and the new value of those keys that differ.
 func baselineDiff(v *verdict.Verdict, keys []baseline.Key) (lines []string) {
@@ -34,7 +34,7 @@ func baselineDiff(v *verdict.Verdict, keys []baseline.Key) (lines []string) {
 	var changed keyReporter[baseline.Key]
 	cmp.Equal(old, now, cmp.Reporter(&changed))
 	for i, k := range changed.keys {
-		if i == maxRows {
+		if i == MaxRows {
 			return append(lines, "  and "+Count(len(changed.keys)-i, "more figure"))
 		}
 		lines = append(lines, "- "+recordedFigure(k, old[k]), "+ "+recordedFigure(k, now[k]))
@@ -76,7 +76,7 @@ func baselineNotes(v *verdict.Verdict) (notes []string) {
 		notes = append(notes, "nothing was recorded, since the figures are not exact")
 	}
 	if len(v.Known) > 0 {
-		notes = append(notes, fmt.Sprintf("known leaks, in %s: %v", baseline.Name, total(v.Known)))
+		notes = append(notes, fmt.Sprintf("known leaks, in %s: %v", baseline.Name, Total(v.Known)))
 	}
 	if v.Has(verdict.Leak) && !v.Baseline {
 		for _, k := range v.Recorded.Keys() {

@@ -40,7 +40,7 @@ func Diff(rowsBefore, rowsAfter []Row, before, after []Counters, simulated bool)
 	if !differs {
 		return ""
 	}
-	return "gpumem: the process holds more (+) or less (-) than before" + simulatedMark(simulated) + "\n" + strings.Join(lines, "\n") +
+	return "gpumem: the process holds more (+) or less (-) than before" + SimulatedMark(simulated) + "\n" + strings.Join(lines, "\n") +
 		"\n  Free what was added, or call Reclaim before each snapshot if finalizers free it."
 }
 

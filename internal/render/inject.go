@@ -18,7 +18,7 @@ func circumstance(in *outcome.Injection) string {
 // Panicked is the failure of a run of FailEachAlloc that panicked at a site.
 func Panicked(o *outcome.Outcome, value string, site *stack.Site) string {
 	return fmt.Sprintf("gpumem: %s, the block panicked%s: %s (at %s)\n  Check that error, and return it.",
-		circumstance(o.Injection), simulatedMark(o.Simulated), cmp.Or(value, "no message"), Where(site))
+		circumstance(o.Injection), SimulatedMark(o.Simulated), cmp.Or(value, "no message"), Where(site))
 }
 
 // EndedTest is the log of a run of FailEachAlloc that never returned.
@@ -28,7 +28,7 @@ func EndedTest(in *outcome.Injection) string {
 
 // FailedEach is the log of a FailEachAlloc that passed.
 func FailedEach(count int, simulated bool) string {
-	return fmt.Sprintf("gpumem: failed each of %s in turn, and no run broke a limit%s", Count(count, "allocation"), simulatedMark(simulated))
+	return fmt.Sprintf("gpumem: failed each of %s in turn, and no run broke a limit%s", Count(count, "allocation"), SimulatedMark(simulated))
 }
 
 // TooManyToFail refuses a block for FailEachAlloc.

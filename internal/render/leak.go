@@ -18,7 +18,7 @@ type sum struct {
 	devices map[int]bool
 }
 
-func total(holdings []ledger.Holding) sum {
+func Total(holdings []ledger.Holding) sum {
 	if len(holdings) == 0 {
 		return sum{}
 	}
@@ -40,7 +40,7 @@ func total(holdings []ledger.Holding) sum {
 func (s sum) String() string {
 	var parts []string
 	if s.memory.Count > 0 {
-		parts = append(parts, allocations(s.memory))
+		parts = append(parts, Allocations(s.memory))
 	}
 	for _, kind := range slices.Sorted(maps.Keys(s.handles)) {
 		parts = append(parts, Count(s.handles[kind], kind.String()))
@@ -48,7 +48,7 @@ func (s sum) String() string {
 	return List(parts)
 }
 
-func allocations(a ledger.Amount) string {
+func Allocations(a ledger.Amount) string {
 	return Bytes(a.Bytes) + " in " + Count(a.Count, "allocation")
 }
 
@@ -62,7 +62,7 @@ func on(o *outcome.Outcome, devices map[int]bool) string {
 }
 
 func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
-	leaked := total(v.Leaks)
+	leaked := Total(v.Leaks)
 	headline := "leaked " + leaked.String() + on(v.Outcome, leaked.devices)
 	if f.Bound > 0 && f.Value > f.Bound {
 		headline += "; MaxLeak is " + Bytes(f.Bound)
@@ -143,8 +143,6 @@ func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
 		return "Free it before returning that error."
 	case o.WholeSuite:
 		return "Free it, or pass IgnoreLeak to CheckMain if it is meant to last."
-	case slices.ContainsFunc(leaks[:min(len(leaks), maxRows)], func(h ledger.Holding) bool { return h.Site.SetsFinalizer() }):
-		return "Free it. If a finalizer should have: its object is still reachable, or is tiny (under 16 B, with no pointer), and then the finalizer may never run."
 	case o.Runs > 1 && all(func(h ledger.Holding) bool { return h.Runs() > 1 }):
 		return "Free it: it grows from run to run."
 	case all(func(h ledger.Holding) bool { return h.Kind.IsHandle() && h.Site.Caller() != "" }):
@@ -154,8 +152,8 @@ func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
 }
 
 func rivals(h ledger.Holding) []string {
-	names := slices.Compact(slices.Clone(h.Rivals))
-	if len(h.Rivals) < 2 {
+	names := slices.Compact(slices.Clone(h.Candidates))
+	if len(h.Candidates) < 2 {
 		names = append(names, "the tests beside it")
 	}
 	return names

@@ -3,8 +3,10 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
@@ -13,7 +15,7 @@ import (
 
 const simulatedNote = "measured on the simulated device, which runs no kernel"
 
-func simulatedMark(simulated bool) string {
+func SimulatedMark(simulated bool) string {
 	if simulated {
 		return " (simulated)"
 	}
@@ -51,23 +53,25 @@ func notes(v *verdict.Verdict) (texts []string) {
 	if in := o.Injection; in != nil && in.Site != nil {
 		note("the allocation that failed: %s", trail(in.Site))
 	}
-	if len(o.Kept) > 0 {
-		note("warm-up kept %v (%s)%s", total(o.Kept), Where(o.Kept[0].Site), once)
+	// The command words the caches that its second run finds.
+	warm := v.Alive.Where(func(h verdict.Holding) bool { return h.Excuse == verdict.WarmUp && !h.LevelledOff })
+	if len(warm) > 0 {
+		note("warm-up kept %v (%s)%s", Total(warm), Where(warm[0].Site), once)
 	}
-	if o.Gauge != nil && o.Gauge.Kept > 0 {
-		note("warm-up kept %s%s", Bytes(o.Gauge.Kept), once)
+	if bytes := verdict.Bytes(v.Gauged.WithExcuse(verdict.WarmUp)); bytes > 0 {
+		note("warm-up kept %s%s", Bytes(bytes), once)
 	}
 	for _, library := range append([]*known.Library{nil}, known.Libraries...) {
-		own := slices.DeleteFunc(slices.Clone(o.Noted), func(h ledger.Holding) bool { return h.Site.Library != library })
+		own := slices.DeleteFunc(v.Alive.WithExcuse(verdict.Slab, verdict.LibrarysOwn), func(h ledger.Holding) bool { return h.Site.Library != library })
 		if len(own) > 0 && library == nil {
-			note("a pool took %v for its slabs (%s)"+harmless, total(own), Where(own[0].Site))
+			note("a pool took %v for its slabs (%s)"+harmless, Total(own), Where(own[0].Site))
 		} else if len(own) > 0 {
-			note("%s keeps %v for itself (%s)"+harmless, library.Name, total(own), Where(own[0].Site))
+			note("%s keeps %v for itself (%s)"+harmless, library.Name, Total(own), Where(own[0].Site))
 		}
 	}
 	if left := o.LeftOut; left != (ledger.Tally{}) {
 		note("left out %s, and %s of copies, from goroutines or threads that this check did not start; if they work for it, run its jobs under pprof.Do with gpumemtest.Context(t)",
-			allocations(left.Allocated), Bytes(left.Copied))
+			Allocations(left.Allocated), Bytes(left.Copied))
 	}
 	for _, device := range o.Primaries {
 		size := "a size that NVML does not give here"
@@ -114,7 +118,18 @@ func notes(v *verdict.Verdict) (texts []string) {
 	if o.Pending != nil {
 		note("%s", Doubt(o.Pending))
 	}
+	for _, a := range o.Broken {
+		if a.Cost != "" {
+			note("%s", Broken(a))
+		}
+	}
 	return texts
+}
+
+// Broken says which of gpumem's assumptions about Go does not hold, and what that costs.
+func Broken(a *goruntime.Assumption) string {
+	return fmt.Sprintf("gpumem relies on %s, which %s has changed, so %s; update gpumem, or use an earlier Go",
+		a.Name, runtime.Version(), cmp.Or(a.Cost, "it is slower"))
 }
 
 func kernelNames(mangled ...string) string {

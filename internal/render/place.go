@@ -91,7 +91,7 @@ func Where(site *stack.Site) string {
 
 // stripped says how to get the lines of the first native file among sites that has none, or "".
 func stripped(sites []*stack.Site) string {
-	for _, site := range sites[:min(len(sites), maxRows)] {
+	for _, site := range sites[:min(len(sites), MaxRows)] {
 		if file := site.Stripped(); file == stack.ProgramName {
 			return "for the lines of the C code in this binary, run go test with -ldflags='-s=false -w=false'"
 		} else if file != "" {

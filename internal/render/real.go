@@ -27,20 +27,20 @@ const worthNoting = 8 << 20
 // realNotes compares what the process really took with what the ledger has.
 func realNotes(v *verdict.Verdict) (notes []string) {
 	o := v.Outcome
-	if o.Real == nil {
+	if o.ProcessGrowth == nil {
 		return nil
 	}
-	hidden := o.Real.Grown - o.Real.Explained - o.Code()
+	hidden := o.ProcessGrowth.Grown - o.ProcessGrowth.Explained - o.Code()
 	switch leaked := slices.ContainsFunc(v.Findings, func(f verdict.Finding) bool { return f.Kind == verdict.Leak }); {
 	case leaked && hidden >= max(worthNoting, v.Leaked):
-		notes = append(notes, fmt.Sprintf("this process's device memory really grew by %s: what leaked may hold memory out of sight", About(o.Real.Grown)))
+		notes = append(notes, fmt.Sprintf("this process's device memory really grew by %s: what leaked may hold memory out of sight", About(o.ProcessGrowth.Grown)))
 	case o.Warmed && hidden >= worthNoting:
 		notes = append(notes, fmt.Sprintf("after the warm-up this process's device memory grew by %s that nothing explains; MaxFootprint limits it", About(hidden)))
 	case o.Footprint == nil && !leaked:
 		return nil
 	}
-	if len(o.Real.AfterRuns) > 0 && len(o.Real.AfterRuns) == o.Runs-1 && o.Real.Grown >= worthNoting {
-		notes = append(notes, eachRun(append(slices.Clone(o.Real.AfterRuns), o.Real.Grown)))
+	if len(o.ProcessGrowth.AfterRuns) > 0 && len(o.ProcessGrowth.AfterRuns) == o.Runs-1 && o.ProcessGrowth.Grown >= worthNoting {
+		notes = append(notes, eachRun(append(slices.Clone(o.ProcessGrowth.AfterRuns), o.ProcessGrowth.Grown)))
 	}
 	return notes
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -23,11 +24,11 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 	const runs, pairs = 1000, 500
 	var sites []*stack.Site
 	for i := range 20 {
-		sites = append(sites, stack.NewSite("cuMemAlloc", stack.Frame{Function: "model.layer" + fmt.Sprint(i), File: "layer.go", Line: 10 + i}))
+		sites = append(sites, stack.NewSite("cuMemAlloc", goruntime.Frame{Function: "model.layer" + fmt.Sprint(i), File: "layer.go", Line: 10 + i}))
 	}
-	sites[1] = stack.NewSite("cuMemAlloc", stack.Frame{Function: "T" + strings.ReplaceAll(hostile, "/", ""), File: "a.go", Line: 1})
+	sites[1] = stack.NewSite("cuMemAlloc", goruntime.Frame{Function: "T" + strings.ReplaceAll(hostile, "/", ""), File: "a.go", Line: 1})
 	l := ledger.New()
-	scope, id := l.Open(stack.Who{Elsewhere: true}, ledger.Config{}), uintptr(1)
+	scope, id := l.Open(stack.Who{NotCurrent: true}, ledger.Config{}), uintptr(1)
 	for run := range runs {
 		l.NextRun(scope)
 		id++
@@ -38,7 +39,7 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 				size = 900 << 20
 			}
 			l.Alloc(&ledger.Call{Site: sites[2]}, ledger.Plain, 1, size)
-			l.Free(ledger.Plain, 1, 0, stack.Other)
+			l.Free(ledger.Plain, 1, 0, goruntime.OtherRoot)
 		}
 	}
 	var svg bytes.Buffer

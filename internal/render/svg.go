@@ -30,8 +30,8 @@ func NewChart(title string, v *verdict.Verdict) Chart {
 		chart.Limit, chart.LimitName = v.Max[outcome.Peak], "MaxPeak"
 	}
 	if f := v.Outcome.Footprint; f != nil {
-		if chart.Footprint = f.Peak; f.Peak > v.Max[outcome.RealPeak] || !v.Asks(outcome.Peak) {
-			chart.Limit, chart.LimitName = v.Max[outcome.RealPeak], "MaxFootprint"
+		if chart.Footprint = f.Peak; f.Peak > v.Max[outcome.FootprintPeak] || !v.Asks(outcome.Peak) {
+			chart.Limit, chart.LimitName = v.Max[outcome.FootprintPeak], "MaxFootprint"
 		}
 	}
 	return chart

@@ -11,7 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-const maxRows = 10
+const MaxRows = 10
 
 // Row is something from one call site.
 type Row struct {
@@ -28,7 +28,7 @@ type Row struct {
 func table(rows []Row) []string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	shown := rows[:min(len(rows), maxRows)]
+	shown := rows[:min(len(rows), MaxRows)]
 	heights := make([]int, len(shown))
 	for i, r := range shown {
 		lead := r.lead()

@@ -21,16 +21,16 @@ var figures = [outcome.Figures]struct {
 	format           func(int64) string
 	headline, advice string
 }{
-	outcome.Leaks:      {limit: "leaks", fields: "Leaked"},
-	outcome.Peak:       {"MaxPeak", "Peak", Bytes, "held %s at the peak", "Free some of these sooner, or raise the limit."},
-	outcome.Allocs:     {"MaxAllocs", "", number, "the number of allocations was %s", reuse},
-	outcome.AllocBytes: {"MaxAllocBytes", "", Bytes, "allocated %s", reuse},
-	outcome.Copied:     {"MaxCopied", "Copies", Bytes, "copied %s between host and device", "Keep the data on the device, or raise the limit."},
-	outcome.RealPeak:   {"MaxFootprint", "", Bytes, "this process's device memory rose by %s", "Free sooner, wait for a stream before allocating again on it, or raise the limit."},
-	outcome.Totals:     {limit: "allocations", fields: "Allocs Allocated Pinned"},
-	outcome.Finalized:  {limit: "ExplicitFree", fields: "Finalized"},
-	outcome.HeapLeaks:  {limit: "DeviceHeap"},
-	outcome.Traffic:    {limit: "Traffic"},
+	outcome.Leaks:         {limit: "leaks", fields: "Leaked"},
+	outcome.Peak:          {"MaxPeak", "Peak", Bytes, "held %s at the peak", "Free some of these sooner, or raise the limit."},
+	outcome.Allocs:        {"MaxAllocs", "", number, "the number of allocations was %s", reuse},
+	outcome.AllocBytes:    {"MaxAllocBytes", "", Bytes, "allocated %s", reuse},
+	outcome.Copied:        {"MaxCopied", "Copies", Bytes, "copied %s between host and device", "Keep the data on the device, or raise the limit."},
+	outcome.FootprintPeak: {"MaxFootprint", "", Bytes, "this process's device memory rose by %s", "Free sooner, wait for a stream before allocating again on it, or raise the limit."},
+	outcome.Totals:        {limit: "allocations", fields: "Allocs Allocated Pinned"},
+	outcome.Finalized:     {limit: "ExplicitFree", fields: "Finalized"},
+	outcome.HeapLeaks:     {limit: "DeviceHeap"},
+	outcome.Traffic:       {limit: "Traffic"},
 }
 
 // finding is a verdict.Finding in words.
@@ -79,7 +79,7 @@ func budgetFinding(o *outcome.Outcome, f verdict.Finding) finding {
 		slices.SortStableFunc(sites, func(a, b ledger.Share) int { return cmp.Compare(b.Count, a.Count) })
 	}
 	headline, details := fmt.Sprintf(words.headline, words.format(f.Value)), sharesTable(sites)
-	if budget.Figure == outcome.RealPeak {
+	if budget.Figure == outcome.FootprintPeak {
 		details = footprintParts(o, details)
 	}
 	if budget.PerRun && o.Runs > 1 {
@@ -135,7 +135,7 @@ func sitesOf(v *verdict.Verdict) (sites []*stack.Site) {
 func (f finding) title(o *outcome.Outcome, first bool) string {
 	text := f.headline
 	if o.Simulated && !strings.Contains(text, "simulated") { // as it does where it names the device
-		text += simulatedMark(true)
+		text += SimulatedMark(true)
 	}
 	if first && o.Injection != nil {
 		text = circumstance(o.Injection) + ", " + text
@@ -145,6 +145,9 @@ func (f finding) title(o *outcome.Outcome, first bool) string {
 
 // Headline is the first line of a verdict's Failure, which it must have.
 func Headline(v *verdict.Verdict) string { return word(v, v.Findings[0]).title(v.Outcome, true) }
+
+// HeadlineOf is what one finding says, without its circumstances.
+func HeadlineOf(v *verdict.Verdict, f verdict.Finding) string { return word(v, f).headline }
 
 // Failure is every finding, then totals, notes and doubts, and last the next steps. It is "" if there is no finding.
 func Failure(v *verdict.Verdict) string {
@@ -161,7 +164,7 @@ func Failure(v *verdict.Verdict) string {
 		}
 	}
 	if o.Total.Allocated.Count > 0 && !o.Partial {
-		after = append(after, fmt.Sprintf("allocated %s, peak %s", allocations(o.Total.Allocated), Bytes(o.Peak)))
+		after = append(after, fmt.Sprintf("allocated %s, peak %s", Allocations(o.Total.Allocated), Bytes(o.Peak)))
 	}
 	after = append(after, notes(v)...)
 	if hint := stripped(sitesOf(v)); hint != "" {
@@ -188,7 +191,7 @@ func Doubts(v *verdict.Verdict) (texts []string) {
 		text := DoubtOf(v.Outcome, d.Doubt)
 		switch gauge := v.Outcome.Gauge; {
 		case d.Cause == doubt.StrayLeak:
-			text = fmt.Sprintf("%v from %s %s", total(d.Alive), Where(d.Alive[0].Site), Doubt(&doubt.Doubt{Cause: d.Cause, Names: rivals(d.Alive[0])}))
+			text = fmt.Sprintf("%v from %s %s", Total(d.Alive), Where(d.Alive[0].Site), Doubt(&doubt.Doubt{Cause: d.Cause, Names: rivals(d.Alive[0])}))
 		case d.Cause == doubt.Strays && figures[d.Figures[0]].format != nil:
 			text = fmt.Sprintf("strays that may belong to any of several tests could bring it to %s; %s", figures[d.Figures[0]].format(d.Most), strayFix)
 		case gauge != nil && slices.Contains(d.Figures, outcome.Leaks):

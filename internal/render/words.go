@@ -57,8 +57,8 @@ func Count(n int, noun string) string {
 
 // List joins words as a sentence does, and counts those past the tenth.
 func List(words []string) string {
-	if len(words) > maxRows {
-		words = append(words[:maxRows:maxRows], fmt.Sprintf("%d more", len(words)-maxRows))
+	if len(words) > MaxRows {
+		words = append(words[:MaxRows:MaxRows], fmt.Sprintf("%d more", len(words)-MaxRows))
 	}
 	if len(words) < 2 {
 		return strings.Join(words, "")

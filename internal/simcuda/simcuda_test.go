@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gpumem/gpumem/internal/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
 func TestSimulatorMatchesHeaders(t *testing.T) {

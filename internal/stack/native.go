@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/known"
-	"github.com/gpumem/gpumem/internal/symbols"
 )
 
 // Address is a call in native code. It stays valid when its library is unloaded.
 type Address struct {
-	File   *symbols.File
+	File   *Object
 	Offset uint64
 }
 
@@ -73,29 +73,9 @@ func (s *Site) recognise() {
 	}
 }
 
-// binding returns the Go function that called C, if there is one.
-func (s *Site) binding() (f Frame, ok bool) {
-	if cgo := slices.IndexFunc(s.calls, func(f Frame) bool { return f.Function == "runtime.cgocall" }); cgo >= 0 && cgo+2 < len(s.calls) {
-		return s.calls[cgo+2], true // after cgo's stub
-	}
-	return f, false
-}
-
-// UsersLine returns the innermost of the user's lines, preferring Go, and in Go one that is more than a binding.
-func (s *Site) UsersLine() (f Frame, ok bool) {
-	users := slices.DeleteFunc(slices.Clone(s.Shown()), func(f Frame) bool { return !f.IsUsers() })
-	binding, _ := s.binding()
-	if len(users) == 0 {
-		return f, false
-	} else if i := slices.IndexFunc(users, func(f Frame) bool { return f.Library == "" && (f.File != binding.File || f.Line != binding.Line) }); i >= 0 {
-		return users[i], true
-	}
-	return users[0], true
-}
-
 // hasOwnNativeCode reports whether the program's native frames may be the user's, and more than cgo's two.
 func (s *Site) hasOwnNativeCode() bool {
-	if binding, ok := s.binding(); ok && isOwn(binding) {
+	if binding, ok := goruntime.CallerOfC(s.calls); ok && isOwn(binding) {
 		return false
 	}
 	count := 0
@@ -116,7 +96,7 @@ func (s *Site) nativeFrames() (frames []Frame) {
 		name := a.File.Function(a.Offset)
 		if a.File.Program && strings.HasPrefix(name, "enter_cu") {
 			frames = nil // all so far were the simulator's and ours
-		} else if !a.File.Program || name != "" && !hasPrefix(name, "_cgo", "runtime.", "crosscall", "threadentry", "_start") {
+		} else if !a.File.Program || name != "" && !goruntime.IsCgoNative(name) {
 			for _, line := range a.File.Lines(a.Offset) {
 				frames = append(frames, Frame{line.Function, line.File, line.Line, a.library()})
 			}
@@ -128,12 +108,12 @@ func (s *Site) nativeFrames() (frames []Frame) {
 // Stripped returns a file on the stack that may be the user's and gives no lines, or "".
 func (s *Site) Stripped() string {
 	lines := map[string]bool{}
-	binding, called := s.binding()
+	binding, called := goruntime.CallerOfC(s.calls)
 	for _, f := range s.Frames() {
 		lines[f.Library] = lines[f.Library] || f.File != ""
 	}
 	for _, a := range s.native {
-		if file := a.library(); !lines[file] && vendorOf(Frame{Library: file}) == "" && (!a.File.Program || s.hasOwnNativeCode() && (!called || binding.IsUsers())) {
+		if file := a.library(); !lines[file] && vendorOf(Frame{Library: file}) == "" && (!a.File.Program || s.hasOwnNativeCode() && (!called || fromGo(binding).IsUsers())) {
 			return file
 		}
 	}

@@ -4,11 +4,11 @@ package stack
 import (
 	"fmt"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/known"
 )
 
@@ -22,17 +22,16 @@ type Frame struct {
 
 // Site is one driver function called from one stack. Sites are shared and never change.
 type Site struct {
-	API      string
-	Root     Root
-	Inline   bool // its goroutine runs a function literal of a test function, so it is no shared worker
-	Labelled bool // it is beneath pprof.Do
+	API           string
+	Root          goruntime.Root
+	InTestLiteral bool // its goroutine runs a function literal of a test function, so it is no shared worker
+	Labelled      bool // it is beneath pprof.Do
 
 	Library              *known.Library // that it is beneath, if any
 	DeviceUse, PinnedUse known.Use
 
 	native []Address
-	pcs    []uintptr
-	calls  []Frame // all Go frames
+	calls  []goruntime.Frame // all Go frames
 
 	frames, shown lazy[[]Frame]
 	key, line     lazy[string]
@@ -49,50 +48,54 @@ func (l *lazy[T]) get(compute func() T) T {
 }
 
 // NewSite returns a site with the given frames, innermost first.
-func NewSite(api string, frames ...Frame) *Site { return &Site{API: api, calls: frames} }
+func NewSite(api string, frames ...goruntime.Frame) *Site { return &Site{API: api, calls: frames} }
 
 // Current returns the caller's stack as a site of no driver function.
 func Current() *Site { return newSite("", callers(new([MaxDepth]uintptr)), nil) }
 
 func newSite(api string, pcs []uintptr, native []Address) *Site {
-	s := &Site{API: api, pcs: pcs, calls: resolve(pcs), native: aboveTheDriver(native)}
-	s.Root, s.Inline, s.Labelled = rootOf(s.calls), isInline(s.calls), s.hasFunction("runtime/pprof.Do")
+	s := &Site{API: api, calls: goruntime.Frames(pcs), native: aboveTheDriver(native)}
+	s.Root = goruntime.RootOf(s.calls)
+	s.InTestLiteral = goruntime.InTestLiteral(s.calls)
+	s.Labelled = s.hasFunction("runtime/pprof.Do")
 	s.recognise()
 	return s
 }
 
-func resolve(pcs []uintptr) (frames []Frame) {
-	for next, more := runtime.CallersFrames(pcs), len(pcs) > 0; more; {
-		var f runtime.Frame
-		f, more = next.Next()
-		frames = append(frames, Frame{Function: f.Function, File: f.File, Line: f.Line})
-	}
-	return frames
-}
-
 const ownModule = "github.com/gpumem/gpumem/"
 
-func isOwn(f Frame) bool {
+// isOwn reports whether a frame is gpumem's, and no example or test of it.
+func isOwn(f goruntime.Frame) bool {
 	own, ok := strings.CutPrefix(f.Function, ownModule)
 	return ok && !strings.HasPrefix(own, "examples/") && !strings.HasSuffix(f.File, "_test.go")
 }
 
-func isCgo(f Frame) bool {
-	return strings.HasPrefix(f.Function, "_cgoexp_") || strings.HasPrefix(path.Base(f.File), "_cgo_")
+// isPlumbing reports whether a frame is the runtime's, cgo's, package testing's or gpumem's.
+func isPlumbing(f goruntime.Frame) bool {
+	return f.Function == "" || isOwn(f) || goruntime.IsCgo(f) || path.Base(f.File) == "_testmain.go" ||
+		hasPrefix(f.Function, "runtime.", "runtime/pprof.", "testing.", "reflect.Value.call", "reflect.Value.Call")
 }
 
-// goFrames leaves out the frames of the runtime, cgo, package testing and gpumem.
+// isCgoWrapper reports whether a frame is the literal in which cgo wraps some calls. It stands on its caller's line.
+func isCgoWrapper(calls []goruntime.Frame, i int) bool {
+	if i == 0 || i+1 == len(calls) {
+		return false
+	}
+	f, caller := calls[i], calls[i+1]
+	return goruntime.IsCgo(calls[i-1]) && f.Line == caller.Line && f.File == caller.File
+}
+
+// goFrames returns the Go frames that mean something to a user.
 func (s *Site) goFrames() (frames []Frame) {
 	for i, f := range s.calls {
-		// cgo wraps some calls in a function literal, which stands on its caller's line.
-		doubled := i > 0 && i+1 < len(s.calls) && isCgo(s.calls[i-1]) && f.Line == s.calls[i+1].Line && f.File == s.calls[i+1].File
-		if !doubled && !isOwn(f) && !isCgo(f) && f.Function != "" && path.Base(f.File) != "_testmain.go" &&
-			!hasPrefix(f.Function, "runtime.", "runtime/pprof.", "testing.", "reflect.Value.call", "reflect.Value.Call") {
-			frames = append(frames, f)
+		if !isPlumbing(f) && !isCgoWrapper(s.calls, i) {
+			frames = append(frames, fromGo(f))
 		}
 	}
 	return frames
 }
+
+func fromGo(f goruntime.Frame) Frame { return Frame{Function: f.Function, File: f.File, Line: f.Line} }
 
 func hasPrefix(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
@@ -137,7 +140,7 @@ func NamesLibrary(name, file string) bool {
 
 func (s *Site) hasFunction(name string) bool {
 	name = withoutTypeArguments(name)
-	return slices.ContainsFunc(s.calls, func(f Frame) bool { return withoutTypeArguments(f.Function) == name })
+	return slices.ContainsFunc(s.calls, func(f goruntime.Frame) bool { return withoutTypeArguments(f.Function) == name })
 }
 
 func withoutTypeArguments(name string) string {
@@ -146,15 +149,3 @@ func withoutTypeArguments(name string) string {
 	}
 	return name
 }
-
-// TestFunction returns the full name of the function that package testing called, or "".
-func (s *Site) TestFunction() string {
-	frames := s.goFrames()
-	if s.Root != Test || len(frames) == 0 {
-		return ""
-	}
-	return frames[len(frames)-1].Function
-}
-
-// Panicking reports whether the caller runs beneath a panic, which testing.TB does not tell.
-func Panicking() bool { return Current().hasFunction("runtime.gopanic") }

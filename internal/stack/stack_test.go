@@ -1,11 +1,11 @@
 package stack
 
 import (
-	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/gpumem/gpumem/internal/goruntime"
 )
 
 //go:noinline
@@ -71,58 +71,16 @@ func TestFoldKeepsTheUsersFramesAndEachEntry(t *testing.T) {
 }
 
 func TestGoroutinesThatShareASlotKeepTheirRoots(t *testing.T) {
-	for range 2 * len(table.roots) {
+	for range 2 * len(roots) {
 		var done sync.WaitGroup
 		done.Go(func() {
-			if id := Goroutine(); id != printedID() || RootOf(id) != Other {
-				t.Errorf("goroutine %d is taken for %d, with root %d", printedID(), id, RootOf(id))
+			if root := MyRoot(); root != goruntime.OtherRoot {
+				t.Errorf("goroutine %d has root %d", goruntime.Goroutine(), root)
 			}
 		})
-		if done.Wait(); RootOf(Goroutine()) != Test {
+		done.Wait()
+		if MyRoot() != goruntime.TestRoot {
 			t.Fatal("the test's goroutine lost its root")
 		}
-	}
-}
-
-func TestLabelIsInheritedAndRestored(t *testing.T) {
-	outer := SetLabel("1")
-	inner := SetLabel("1/2")
-	inherited := make(chan string)
-	go func() { inherited <- Label() }()
-	got := []string{<-inherited}
-	inner()
-	got = append(got, Label())
-	outer()
-	if got := fmt.Sprintf("%q", append(got, Label())); got != `["1/2" "1" ""]` {
-		t.Errorf("the labels were %s", got)
-	}
-}
-
-func FuzzParseID(f *testing.F) {
-	f.Add(uint64(7), "[running]:")
-	f.Fuzz(func(t *testing.T, id uint64, rest string) {
-		parseID([]byte(rest))
-		if got := parseID(fmt.Append(nil, "goroutine ", id, " ", rest)); got != id {
-			t.Errorf("got %d", got)
-		}
-	})
-}
-
-func TestSelfTestNamesWhatDoesNotHold(t *testing.T) {
-	assumptions["false"], assumptions["panics"] = func() bool { return false }, func() bool { panic("oops") }
-	defer delete(assumptions, "false")
-	defer delete(assumptions, "panics")
-	if broken := slices.Sorted(slices.Values(SelfTest())); !slices.Equal(broken, []string{"false", "panics"}) {
-		t.Errorf("got %q", broken)
-	}
-	ran := make(chan struct{})
-	runtime.SetFinalizer(new(*int), func(**int) { checkFinalizerRoot(); close(ran) })
-	runtime.GC()
-	if <-ran; LateSelfTest() != nil {
-		t.Error("a finalizer's root is not recognised")
-	}
-	defer finalizerRootUnknown.Store(false)
-	if checkFinalizerRoot(); LateSelfTest() == nil {
-		t.Error("a test was taken for a finalizer")
 	}
 }

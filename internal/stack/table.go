@@ -2,12 +2,12 @@ package stack
 
 import (
 	"math/bits"
-	"reflect"
 	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"testing"
+
+	"github.com/gpumem/gpumem/internal/goruntime"
 )
 
 const (
@@ -38,25 +38,11 @@ type joint struct{ inner, outer *Site }
 // table caches call sites. Finding a known one takes no lock and allocates nothing.
 var table struct {
 	buckets [maxCached]atomic.Pointer[record]
-	roots   [1024]atomic.Uint64 // a goroutine's id, and in the low byte its root
 
 	mu     sync.Mutex
 	count  int
 	joined map[joint]*Site
 }
-
-// codeRange is the addresses of a function's code.
-type codeRange struct{ start, size uintptr }
-
-// testing.AllocsPerRun warms up on one line and measures on another. We take those
-// for one, or its measured runs would pay for our recording of their new call sites.
-var findAllocsPerRun = sync.OnceValue(func() (r codeRange) {
-	r.start = reflect.ValueOf(testing.AllocsPerRun).Pointer()
-	for f := runtime.FuncForPC(r.start); f != nil && f.Entry() == r.start; f = runtime.FuncForPC(r.start + r.size) {
-		r.size++
-	}
-	return r
-})
 
 // Here returns the site of the driver call whose callback is running.
 func Here(api string, native Native) *Site { return here(api, native, true) }
@@ -69,20 +55,16 @@ func OffGo(api string, native Native) *Site { return intern(nil, true, api, nati
 
 func here(api string, native Native, inCallback bool) *Site {
 	var buffer [MaxDepth]uintptr
-	if key := framePointers(&buffer, inCallback); key != nil {
+	if key := goruntime.WalkStack(buffer[:], inCallback); key != nil {
 		return intern(key, false, api, native)
 	}
 	return intern(callers(&buffer), true, api, native)
 }
 
 func intern(key []uintptr, exact bool, api string, native Native) *Site {
-	allocsPerRun := findAllocsPerRun()
+	goruntime.MergeAllocsPerRun(key)
 	hash := uint64(native.ID)
-	for i, pc := range key {
-		if pc-allocsPerRun.start < allocsPerRun.size {
-			pc = allocsPerRun.start + 1
-			key[i] = pc
-		}
+	for _, pc := range key {
 		hash = (bits.RotateLeft64(hash, 13) + uint64(pc)) * 0x9e3779b97f4a7c15
 	}
 	bucket := &table.buckets[(hash>>40)%maxCached]
@@ -120,26 +102,6 @@ func makeRoom() {
 	}
 }
 
-// RootOf returns the root of the calling goroutine, whose id it is given.
-// A goroutine never changes its root, so nearly always this needs no stack.
-func RootOf(goroutine uint64) Root {
-	slot := &table.roots[goroutine%uint64(len(table.roots))]
-	if known := slot.Load(); known>>8 == goroutine && goroutine != 0 {
-		return Root(known)
-	}
-	root := Caller("").Root
-	slot.Store(goroutine<<8 | uint64(root))
-	return root
-}
-
-// Me returns the calling goroutine, for a call whose line no report shows.
-func Me() Who {
-	if goroutine := Goroutine(); RootOf(goroutine) == Test {
-		return Who{Goroutine: goroutine, Label: Label(), Root: Test}
-	}
-	return Caller("").Who()
-}
-
 // Join returns the site of a call that a worker made at inner for a goroutine waiting at outer.
 func Join(inner, outer *Site) *Site {
 	table.mu.Lock()
@@ -153,7 +115,7 @@ func Join(inner, outer *Site) *Site {
 	}
 	table.joined[key] = &Site{
 		API: inner.API, Root: outer.Root, Library: inner.Library, DeviceUse: inner.DeviceUse, PinnedUse: inner.PinnedUse,
-		native: inner.native, pcs: outer.pcs, calls: slices.Concat(inner.calls, outer.calls),
+		native: inner.native, calls: slices.Concat(inner.calls, outer.calls),
 	}
 	return table.joined[key]
 }

@@ -8,9 +8,8 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/meter"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // The ledger mirrors the driver, and may be wrong in some corner. So the driver is the second
@@ -29,7 +28,7 @@ const graphStep = 32 << 20
 
 // count is what the driver holds on one device.
 type count struct {
-	meter.Pools
+	cuda.Pools
 	held     ledger.Held
 	inGraphs int64 // beyond what the ledger's graph memory can take
 }
@@ -126,7 +125,7 @@ func (t *Tracer) confirm(s *ledger.Scope, waited bool) (gone int) {
 		defer endStill(begun)
 		t.CatchUp()
 		for _, a := range missing {
-			if t.ledger.Free(a.Kind, a.Address, a.Tick, stack.Other).Size > 0 {
+			if t.ledger.Free(a.Kind, a.Address, a.Tick, goruntime.OtherRoot).Size > 0 {
 				gone++
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -34,7 +35,7 @@ func gpumemEvent(e *C.gpumem_event) C.int {
 func gpumemCatchUp() { active.Load().CatchUp() }
 
 //export gpumemCalibrate
-func gpumemCalibrate() { stack.Calibrate() }
+func gpumemCalibrate() { goruntime.TestCallback() }
 
 // take handles an event, and for a question returns whether the call is to fail.
 func (t *Tracer) take(e *C.gpumem_event, question bool) C.int {
@@ -44,7 +45,7 @@ func (t *Tracer) take(e *C.gpumem_event, question bool) C.int {
 		params: uintptr(e.params), symbol: uintptr(e.symbol), native: uintptr(e.native), thread: uintptr(e.thread),
 	}
 	if c.Context, c.Tick = uintptr(e.context), uint64(e.tick); c.queued {
-		c.Who, c.Device = stack.Who{Goroutine: uint64(e.goroutine), Elsewhere: true}, int(e.device)
+		c.Who, c.Device = stack.Who{Goroutine: uint64(e.goroutine), NotCurrent: true}, int(e.device)
 	}
 	if e.domain != cuda.DomainDriver {
 		t.notified(&c, notice{int(e.domain), int(e.id), int(e.size), e.ours != 0, e.loading != 0})

@@ -5,14 +5,14 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/source"
+	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // delegation is a goroutine for which a worker acts.
 type delegation struct {
-	source.Workers
-	queued source.Queued // zero if the goroutine waits for all that the worker does
+	outcome.Workers
+	queued outcome.Queued // zero if the goroutine waits for all that the worker does
 	who    stack.Who
 	site   *stack.Site
 	scope  *ledger.Scope
@@ -26,9 +26,9 @@ type delegations struct {
 // maxQueued is far more than a worker's queue holds. Past it, the oldest was never made.
 const maxQueued = 1024
 
-// Delegate implements source.Delegator.
-func (t *Tracer) Delegate(w source.Workers) (end func()) {
-	d := t.delegate(w, source.Queued{})
+// Delegate implements outcome.Delegator.
+func (t *Tracer) Delegate(w outcome.Workers) (end func()) {
+	d := t.delegate(w, outcome.Queued{})
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -36,20 +36,21 @@ func (t *Tracer) Delegate(w source.Workers) (end func()) {
 	}
 }
 
-// Expect implements source.Delegator.
-func (t *Tracer) Expect(w source.Workers, call source.Queued) { t.delegate(w, call) }
+// Expect implements outcome.Delegator.
+func (t *Tracer) Expect(w outcome.Workers, call outcome.Queued) { t.delegate(w, call) }
 
-func (t *Tracer) delegate(w source.Workers, queued source.Queued) *delegation {
+func (t *Tracer) delegate(w outcome.Workers, queued outcome.Queued) *delegation {
 	c := &call{row: &row{}}
 	c.Context, c.Site = w.Context, stack.Caller("")
 	c.Who = c.Site.Who()
 	t.asDelegate(c) // the caller may itself be the worker
 	d := &delegation{w, queued, c.Who, c.Site, t.ledger.ScopeOf(c.Who)}
-	if d.who.Lineage(); queued.API != "" {
+	d.who.FindLineage()
+	if queued.API != "" {
 		// By the time of the call, the goroutine may be in another check.
 		d.who = stack.Who{Label: d.scope.Label(), Explicit: true}
 	}
-	d.who.Elsewhere = true
+	d.who.NotCurrent = true
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.current) > maxQueued {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // A process's memory rises only inside driver calls, so reading it at each return misses no spike.
@@ -99,7 +99,8 @@ func (t *Tracer) sampleFootprints(c *call) {
 	defer t.sampling.Unlock()
 	now := t.ownMemory()
 	for _, f := range t.following {
-		if own, _ := t.ledger.Owns(f.scope, &c.Call); c.Root != stack.Finalizer && (!own || t.ledger.IsShared(f.scope, &c.Call)) {
+		relation, _ := t.ledger.Whose(f.scope, &c.Call)
+		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
 			f.doubt = cmp.Or(f.doubt, doubt.Of(doubt.FootprintShared))
 		}
 		if now == nil {
@@ -124,23 +125,23 @@ func (t *Tracer) split(c *call, f *footprint, device int) {
 
 // readReal fills in how the process's memory has changed since the first measured run began.
 func (w *scopeWatch) readReal(o *outcome.Outcome, end *audit) {
-	if w.base == nil || w.footprint == nil && len(o.Survivors) == 0 && !o.Warmed {
+	if w.base == nil || w.footprint == nil && len(o.Alive) == 0 && !o.Warmed {
 		return
 	}
 	now := w.ownMemory()
 	if now == nil {
 		return
 	}
-	o.Real = &outcome.Real{Grown: rise(w.base, now), AfterRuns: w.afterRuns}
+	o.ProcessGrowth = &outcome.ProcessGrowth{Grown: rise(w.base, now), AfterRuns: w.afterRuns}
 	for device := range now {
 		if _, had := w.base[device]; !had {
-			o.Real.Explained = o.Real.Grown // a first context dwarfs the rest, and its size is not always known
+			o.ProcessGrowth.Explained = o.ProcessGrowth.Grown // a first context dwarfs the rest, and its size is not always known
 			return
 		}
 	}
 	for device, is := range end.devices {
 		was := w.start.devices[device]
-		o.Real.Explained += is.held.Direct - was.held.Direct + is.Reserved - was.Reserved + is.GraphReserved - was.GraphReserved
+		o.ProcessGrowth.Explained += is.held.Direct - was.held.Direct + is.Reserved - was.Reserved + is.GraphReserved - was.GraphReserved
 	}
 }
 
@@ -149,12 +150,12 @@ func (w *scopeWatch) closeFootprint(o *outcome.Outcome) {
 	if f == nil {
 		return
 	}
-	if w.unfollow(f); o.Real == nil {
+	if w.unfollow(f); o.ProcessGrowth == nil {
 		f.doubt = cmp.Or(f.doubt, doubt.Of(doubt.NoOwnFigure))
 	}
-	if o.Degrade(outcome.Unknown, f.doubt, outcome.RealPeak); o.Figures[outcome.RealPeak].Precision != outcome.Unknown {
-		f.Kept = max(o.Real.Grown, 0)
+	if o.Degrade(outcome.Unknown, f.doubt, outcome.FootprintPeak); o.Figures[outcome.FootprintPeak].Precision != outcome.Unknown {
+		f.Kept = max(o.ProcessGrowth.Grown, 0)
 		f.Peak = max(f.Peak, f.Kept)
-		o.Footprint, o.Figures[outcome.RealPeak].N = &f.Footprint, f.Peak
+		o.Footprint, o.Figures[outcome.FootprintPeak].N = &f.Footprint, f.Peak
 	}
 }

@@ -10,23 +10,22 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
-	"github.com/gpumem/gpumem/internal/source"
 )
 
 // injection counts a scope's allocating calls, and makes one of them fail.
 type injection struct {
 	outcome.Injection
 	scope   *ledger.Scope
-	target  source.Target
+	target  outcome.Target
 	matches int
 	thread  uintptr
 }
 
 type injections struct{ armed []*injection }
 
-// Inject implements source.Injector.
+// Inject implements outcome.Injector.
 // An allocation that is captured into a graph allocates nothing yet, and is left out.
-func (t *Tracer) Inject(scope *ledger.Scope, target source.Target) (stop func() outcome.Injection) {
+func (t *Tracer) Inject(scope *ledger.Scope, target outcome.Target) (stop func() outcome.Injection) {
 	in := &injection{scope: scope, target: target}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -53,15 +52,16 @@ func (t *Tracer) shouldFail(c *call) (fail bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.armed {
-		surely, doubted := t.ledger.Claims(in.scope, &c.Call)
-		if doubted {
-			in.Doubt = doubt.Of(doubt.StrayNotInjected)
+		relation, inBudgets := t.ledger.Whose(in.scope, &c.Call)
+		if relation == ledger.Anothers || !inBudgets {
+			continue
 		}
-		if !surely {
+		if relation != ledger.Own {
+			in.Doubt = doubt.Of(doubt.StrayNotInjected)
 			continue
 		}
 		made := outcome.Allocation{Site: c.Site, Size: int64(c.arg(size))}
-		if in.Calls++; in.target.Line == made.Site.Line() && (in.target.Size == made.Size || in.target.Size == source.AnySize) {
+		if in.Calls++; in.target.Line == made.Site.Line() && (in.target.Size == made.Size || in.target.Size == outcome.AnySize) {
 			if in.matches++; in.matches == in.target.Nth {
 				in.Site, in.thread, fail = c.Site, c.thread, true
 			}

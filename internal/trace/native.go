@@ -14,13 +14,13 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
-	"github.com/gpumem/gpumem/internal/symbols"
 )
 
 // learnCgo shows the C side what a call from Go looks like, so that it can tell where entering Go is safe.
 func learnCgo() error {
-	record, idOffset := stack.GoroutineRecord()
+	record, idOffset := goruntime.RecordAddress(), goruntime.IDOffset()
 	pc := uintptr(C.gpumem_native_start(C.uintptr_t(record), C.uintptr_t(idOffset)))
 	if f := runtime.FuncForPC(pc); f == nil || !strings.HasPrefix(f.Name(), "runtime.asmcgocall") {
 		return errors.New("the C unwinder does not reach the frame by which Go calls C")
@@ -55,7 +55,7 @@ func nocallbackOffset(record uintptr) (offset int) {
 	return offset
 }
 
-var files sync.Map // from *C.gpumem_file to *symbols.File
+var files sync.Map // from *C.gpumem_file to *stack.File
 
 // nativeFrames returns a C stack, innermost first.
 func nativeFrames(id uintptr) (frames []stack.Address) {
@@ -67,9 +67,9 @@ func nativeFrames(id uintptr) (frames []stack.Address) {
 		file, known := files.Load(f.file)
 		if !known {
 			path := C.GoString(f.file.path)
-			file, _ = files.LoadOrStore(f.file, &symbols.File{Path: cmp.Or(path, "/proc/self/exe"), Program: path == "", Stamp: int64(f.file.stamp)})
+			file, _ = files.LoadOrStore(f.file, &stack.Object{Path: cmp.Or(path, "/proc/self/exe"), Program: path == "", Stamp: int64(f.file.stamp)})
 		}
-		frames = append(frames, stack.Address{File: file.(*symbols.File), Offset: uint64(f.pc - f.file.base)})
+		frames = append(frames, stack.Address{File: file.(*stack.Object), Offset: uint64(f.pc - f.file.base)})
 	}
 	slices.Reverse(frames)
 	return frames

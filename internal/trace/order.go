@@ -8,14 +8,14 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/source"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
 // order logs launches by context, for a scope that probes the heap or counts traffic.
 type order struct {
 	t     *Tracer
 	scope *ledger.Scope
-	logs  map[cuda.Context]*source.Launches
+	logs  map[cuda.Context]*outcome.Launches
 }
 
 type orders struct {
@@ -23,9 +23,9 @@ type orders struct {
 	ordered  atomic.Int32
 }
 
-// Order implements source.Orderer.
-func (t *Tracer) Order(s *ledger.Scope) source.Order {
-	o := &order{t, s, map[cuda.Context]*source.Launches{}}
+// Order implements outcome.Orderer.
+func (t *Tracer) Order(s *ledger.Scope) outcome.Order {
+	o := &order{t, s, map[cuda.Context]*outcome.Launches{}}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.ordering = append(t.ordering, o)
@@ -42,7 +42,7 @@ func (o *order) Stop() {
 	turnSwitch(switchSerialisers, -1)
 }
 
-func (o *order) Pause(contexts []cuda.Context, f func(source.Paused)) (logs map[cuda.Context]*source.Launches, busy *doubt.Doubt) {
+func (o *order) Pause(contexts []cuda.Context, f func(outcome.Paused)) (logs map[cuda.Context]*outcome.Launches, busy *doubt.Doubt) {
 	t := o.t
 	if !takeTurn() {
 		return nil, doubt.Of(doubt.Busy)
@@ -50,7 +50,7 @@ func (o *order) Pause(contexts []cuda.Context, f func(source.Paused)) (logs map[
 	defer giveTurn()
 	t.CatchUp()
 	t.mu.Lock()
-	logs, o.logs = o.logs, map[cuda.Context]*source.Launches{}
+	logs, o.logs = o.logs, map[cuda.Context]*outcome.Launches{}
 	t.mu.Unlock()
 	if contexts == nil {
 		if contexts = t.ledger.Contexts(o.scope); len(contexts) == 0 {
@@ -63,7 +63,7 @@ func (o *order) Pause(contexts []cuda.Context, f func(source.Paused)) (logs map[
 			notIdle = doubt.If(doubt.Failed, t.driver.Call(ctx, "cuCtxSynchronize"))
 		}
 		_ = t.driver.Do(ctx, func() error { // visit keeps the context alive
-			f(source.Paused{Context: ctx, Birth: c.birth, Device: c.device, Launches: cmp.Or(logs[ctx], &source.Launches{}), NotIdle: notIdle})
+			f(outcome.Paused{Context: ctx, Birth: c.birth, Device: c.device, Launches: cmp.Or(logs[ctx], &outcome.Launches{}), NotIdle: notIdle})
 			return nil
 		})
 	})
@@ -76,15 +76,15 @@ func (t *Tracer) logLaunch(c *ledger.Call, kernel *ledger.Kernel, inGraph bool) 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, o := range t.ordering {
-		log := cmp.Or(o.logs[c.Context], &source.Launches{})
+		log := cmp.Or(o.logs[c.Context], &outcome.Launches{})
 		o.logs[c.Context] = log
-		own, doubted := t.ledger.Owns(o.scope, c)
-		if !own {
-			log.Foreign, log.Doubted, log.ForeignHeap = true, log.Doubted || doubted, max(log.ForeignHeap, kernel.Heap)
+		relation, _ := t.ledger.Whose(o.scope, c)
+		if !relation.IsCharged() {
+			log.Foreign, log.Doubted, log.ForeignHeap = true, log.Doubted || relation == ledger.Maybe, max(log.ForeignHeap, kernel.Heap)
 			continue
 		}
 		log.InGraph = log.InGraph || inGraph
-		if log.Count++; log.Count <= source.MaxLogged {
+		if log.Count++; log.Count <= outcome.MaxLogged {
 			log.Order = append(log.Order, kernel)
 		}
 		if !slices.Contains(log.Distinct, kernel) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -62,14 +63,14 @@ func (t *Tracer) changeGreen(c *call) {
 }
 
 // root returns what the calling goroutine is for: all that a free needs to know of its stack.
-func (t *Tracer) root(c *call) stack.Root {
+func (t *Tracer) root(c *call) goruntime.Root {
 	if c.queued {
-		return stack.Other
+		return goruntime.OtherRoot
 	} else if t.delegated.Load() > 0 {
 		t.identify(c)
 		return c.Root
 	}
-	return stack.RootOf(stack.Goroutine())
+	return stack.MyRoot()
 }
 
 func (t *Tracer) release(c *call) {

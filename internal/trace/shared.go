@@ -6,8 +6,8 @@ import (
 	"strconv"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // descriptor is a file descriptor that keeps exported memory alive. No driver call closes one, so we look.
@@ -53,12 +53,12 @@ func (t *Tracer) closed(is func(int, descriptor) bool) {
 		}
 		delete(t.descriptors, fd)
 		t.exported.Add(-1)
-		if t.ledger.Free(ledger.Descriptor, uintptr(d.born), d.born, stack.Other); d.block == nil {
+		if t.ledger.Free(ledger.Descriptor, uintptr(d.born), d.born, goruntime.OtherRoot); d.block == nil {
 			continue
 		}
 		d.block.exports--
 		for _, id := range t.ended(d.block) {
-			t.ledger.Free(ledger.Virtual, id, uint64(id), stack.Other)
+			t.ledger.Free(ledger.Virtual, id, uint64(id), goruntime.OtherRoot)
 		}
 	}
 }

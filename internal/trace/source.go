@@ -8,7 +8,6 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
-	"github.com/gpumem/gpumem/internal/source"
 )
 
 // visit calls f for each of the contexts that still lives. Meanwhile no capture begins, and no
@@ -35,7 +34,7 @@ func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) 
 	return busy
 }
 
-// EachDevice implements source.Source.
+// EachDevice implements outcome.Source.
 func (t *Tracer) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)) *doubt.Doubt {
 	seen := map[int]bool{}
 	t.CatchUp()
@@ -62,7 +61,7 @@ func (t *Tracer) wait(contexts []cuda.Context) (skipped *doubt.Doubt, fault erro
 	return cmp.Or(skipped, busy), fault
 }
 
-// Wait implements source.Source.
+// Wait implements outcome.Source.
 func (t *Tracer) Wait() error {
 	t.CatchUp()
 	_, fault := t.wait(t.liveContexts())
@@ -81,14 +80,14 @@ func (t *Tracer) doubt() *doubt.Doubt {
 	return broken
 }
 
-// Holdings implements source.Source.
+// Holdings implements outcome.Source.
 func (t *Tracer) Holdings() (outcome.Holdings, error) {
 	t.audit(true)
 	t.noticeClosed()
 	return outcome.Holdings{Doubt: t.doubt(), Live: t.ledger.Live(), Missed: int(t.doubts.Load())}, nil
 }
 
-// Taken implements source.Source.
+// Taken implements outcome.Source.
 func (t *Tracer) Taken() (bytes int64, why *doubt.Doubt) {
 	t.CatchUp()
 	bytes = t.ledger.Held(ledger.Host).Direct
@@ -104,7 +103,7 @@ type scopeWatch struct {
 	scope     *ledger.Scope
 	stacks    map[cuda.Context]stackLimit
 	notWaited *doubt.Doubt
-	source.Needs
+	outcome.Needs
 	opened      *audit
 	unconfirmed int
 
@@ -116,8 +115,8 @@ type scopeWatch struct {
 	sleeps    uint64 // of the callbacks of launches and copies, when it began
 }
 
-// Watch implements source.Source.
-func (t *Tracer) Watch(s *ledger.Scope, needs source.Needs) source.Watch {
+// Watch implements outcome.Source.
+func (t *Tracer) Watch(s *ledger.Scope, needs outcome.Needs) outcome.Watch {
 	if needs.Details {
 		turnSwitch(switchDetails, 1)
 	}
@@ -138,7 +137,7 @@ func (w *scopeWatch) NextRun() {
 	case w.runs == 1 && w.Footprint:
 		w.footprint = w.follow(w.scope)
 		w.start, w.base = w.footprint.start, w.footprint.base
-	case w.runs == 1 && w.Real:
+	case w.runs == 1 && w.ProcessGrowth:
 		w.start, w.base = cmp.Or(w.start, w.opened), w.ownMemoryQuickly()
 	case w.base != nil && w.runs <= maxRunsRead:
 		w.afterRuns = append(w.afterRuns, rise(w.base, w.ownMemory()))

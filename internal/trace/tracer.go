@@ -13,7 +13,6 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/meter"
 )
 
 // These mirror callback.h.
@@ -33,7 +32,7 @@ type Tracer struct {
 	// These are functions of the driver that this CUPTI is too old to report.
 	unreported, unreportedCopies []string
 
-	meter  *meter.Meter
+	meter  *cuda.Meter
 	driver *cuda.Driver
 	ledger *ledger.Ledger
 	rows   [maxIDs]*row
@@ -57,7 +56,7 @@ type Tracer struct {
 }
 
 // Start subscribes to CUPTI and proves that its callbacks arrive.
-func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *meter.Meter) (*Tracer, error) {
+func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *cuda.Meter) (*Tracer, error) {
 	t := &Tracer{cupti: cupti, meter: m, driver: driver, ledger: l, pools: map[uintptr]pool{}, green: map[uintptr]int{}}
 	t.initGraphs()
 	t.blocks, t.mappings, t.descriptors = map[uintptr][]*block{}, map[uintptr][]mapping{}, map[int]descriptor{}

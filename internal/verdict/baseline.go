@@ -10,42 +10,46 @@ import (
 
 // recordedAs names the figures that a baseline holds.
 var recordedAs = map[outcome.Figure]string{
-	outcome.Peak: baseline.Peak, outcome.Allocs: baseline.Allocs, outcome.AllocBytes: baseline.Bytes, outcome.Copied: baseline.Copied,
+	outcome.Peak:       baseline.Peak,
+	outcome.Allocs:     baseline.Allocs,
+	outcome.AllocBytes: baseline.Bytes,
+	outcome.Copied:     baseline.Copied,
 }
 
-func addLeaks(to baseline.Figures, leaks []ledger.Holding) {
-	for _, h := range leaks {
-		function := h.Site.UsersFunction()
-		if h.Kind.IsHandle() {
-			to[baseline.Key{Name: baseline.LeakedHandles, Function: function}] += int64(h.Count)
-		} else {
-			to[baseline.Key{Name: baseline.LeakedAllocs, Function: function}] += int64(h.Count)
-			to[baseline.Key{Name: baseline.LeakedBytes, Function: function}] += h.Bytes
-		}
-	}
-}
-
-// setKnownApart moves the leaks of each function that leaks no more than its record from Leaks to Known.
-func (v *Verdict) setKnownApart() {
-	if v.Recorded == nil && !v.Recording {
+// compareLeaksWithRecord adds up the leaks of each function as a record would, and notes which exceed theirs.
+func (v *Verdict) compareLeaksWithRecord() {
+	if !v.usesRecord() {
 		return
 	}
 	v.Now = baseline.Figures{}
-	addLeaks(v.Now, v.Leaks)
-	grown := map[string]bool{}
-	for k, value := range v.Now {
-		grown[k.Function] = grown[k.Function] || value > v.Recorded[k] && !v.Recording
-	}
-	v.Leaks = slices.DeleteFunc(v.Leaks, func(h ledger.Holding) bool {
-		if grown[h.Site.UsersFunction()] {
-			return false
+	for _, h := range v.Outcome.Alive {
+		if v.ruleFor(&h).excuse == Known {
+			addLeak(v.Now, h)
 		}
-		v.Known, v.Leaked = append(v.Known, h), v.Leaked-h.Bytes
-		return true
-	})
+	}
+	if v.Recording {
+		return // every leak is about to be known
+	}
+	v.exceeding = map[string]bool{}
+	for key, now := range v.Now {
+		if now > v.Recorded[key] {
+			v.exceeding[key.Function] = true
+		}
+	}
 }
 
-func (v *Verdict) baseline() {
+func addLeak(to baseline.Figures, h ledger.Holding) {
+	add := func(name string, n int64) { to[baseline.Key{Name: name, Function: h.Site.UsersFunction()}] += n }
+	if h.Kind.IsHandle() {
+		add(baseline.LeakedHandles, int64(h.Count))
+	} else {
+		add(baseline.LeakedAllocs, int64(h.Count))
+		add(baseline.LeakedBytes, h.Bytes)
+	}
+}
+
+// judgeBaseline holds the budgets' figures against the record, for a check that has the option Baseline.
+func (v *Verdict) judgeBaseline() {
 	if !v.Baseline {
 		return
 	}
@@ -59,33 +63,50 @@ func (v *Verdict) baseline() {
 		if name == "" {
 			continue
 		}
-		if v.doubt(b.Figure, value.Doubt); value.Precision == outcome.Unknown {
+		v.doubt(b.Figure, value.Doubt)
+		if value.Precision == outcome.Unknown {
 			continue
 		}
-		shares := ledger.Shares(v.Outcome.Sites, b.Share)
-		v.Now[baseline.Key{Name: name}] = value.N
-		for _, s := range shares {
-			if b.Figure == outcome.Allocs {
-				s.Bytes = int64(s.Count)
-			}
-			v.Now[baseline.Key{Name: name, Function: s.Site.UsersFunction()}] += s.Bytes
-		}
-		if v.Recorded == nil || v.Recording || value.N <= v.Recorded[baseline.Key{Name: name}] {
-			continue
-		}
-		grew = true
-		for _, s := range shares {
-			k := baseline.Key{Name: name, Function: s.Site.UsersFunction()}
-			if v.Now[k] > v.Recorded[k] && !slices.ContainsFunc(sites, func(listed ledger.Share) bool { return listed.Site.Key() == s.Site.Key() }) {
-				sites = append(sites, s)
-			}
+		shares := v.addFigure(b)
+		comparing := v.Recorded != nil && !v.Recording
+		if comparing && value.N > v.Recorded[baseline.Key{Name: name}] {
+			grew = true
+			sites = v.appendGrown(sites, name, shares)
 		}
 	}
+	measured := len(v.Doubts)+len(v.Outcome.Doubts) == 0
 	if grew {
 		v.find(Finding{Kind: OverBaseline, Sites: sites})
-	} else if v.Recorded == nil && !v.Recording && len(v.Doubts)+len(v.Outcome.Doubts) == 0 {
+	} else if measured && !v.usesRecord() {
 		v.find(Finding{Kind: NoBaseline})
 	}
+}
+
+// addFigure puts a budget's figure in Now, along with each function's part of it. It returns the sites' parts.
+func (v *Verdict) addFigure(b Budget) []ledger.Share {
+	name := recordedAs[b.Figure]
+	v.Now[baseline.Key{Name: name}] = v.Outcome.Figures[b.Figure].N
+	shares := ledger.Shares(v.Outcome.Sites, b.Share)
+	for _, s := range shares {
+		part := s.Bytes
+		if b.Figure == outcome.Allocs {
+			part = int64(s.Count)
+		}
+		v.Now[baseline.Key{Name: name, Function: s.Site.UsersFunction()}] += part
+	}
+	return shares
+}
+
+// appendGrown appends the shares of the functions whose part of a figure has grown, each site once.
+func (v *Verdict) appendGrown(sites []ledger.Share, name string, shares []ledger.Share) []ledger.Share {
+	for _, s := range shares {
+		key := baseline.Key{Name: name, Function: s.Site.UsersFunction()}
+		listed := slices.ContainsFunc(sites, func(other ledger.Share) bool { return other.Site.Key() == s.Site.Key() })
+		if v.Now[key] > v.Recorded[key] && !listed {
+			sites = append(sites, s)
+		}
+	}
+	return sites
 }
 
 // IsExact reports whether Now may be recorded, and whether what it lacks is really gone.
@@ -93,15 +114,14 @@ func (v *Verdict) IsExact() bool { return v.Now != nil && len(v.Doubts) == 0 && 
 
 // Shrunk returns the recorded totals and known leaks that are now lower.
 func (v *Verdict) Shrunk() (keys []baseline.Key) {
-	for _, k := range v.Recorded.Keys() {
-		if v.IsExact() && v.Now[k] < v.Recorded[k] && (k.Function == "" || k.IsLeak()) {
-			keys = append(keys, k)
+	if !v.IsExact() {
+		return nil
+	}
+	for _, key := range v.Recorded.Keys() {
+		isLimit := key.Function == "" || key.IsLeak() // a function's part of a total only explains that
+		if isLimit && v.Now[key] < v.Recorded[key] {
+			keys = append(keys, key)
 		}
 	}
 	return keys
-}
-
-// Has reports whether there is a finding of this kind.
-func (v *Verdict) Has(kind Kind) bool {
-	return slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Kind == kind })
 }

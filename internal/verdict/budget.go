@@ -20,7 +20,7 @@ type Limits struct {
 	Record      baseline.Check   // the zero value if it has none
 	Recorded    baseline.Figures // nil if they are missing
 	OtherDevice bool             // they are missing, but the other kind of device has some
-	Recording   bool
+	Recording   bool             // its figures are to replace the record
 }
 
 // Unlimited is the limit of a figure that was not asked for.
@@ -36,8 +36,22 @@ func NoLeak() (l Limits) {
 
 // Asks reports whether the check needs a figure.
 func (l *Limits) Asks(f outcome.Figure) bool {
-	return l.Max[f] != Unlimited || f == outcome.Totals && l.OnlyCounts || l.Baseline && recordedAs[f] != ""
+	forCounts := l.OnlyCounts && f == outcome.Totals
+	forRecord := l.Baseline && recordedAs[f] != ""
+	return l.Max[f] != Unlimited || forCounts || forRecord
 }
+
+// Ignores reports whether the check has IgnoreLeak or IgnoreHandles.
+func (l *Limits) Ignores() bool { return len(l.Ignore)+len(l.IgnoreHandles) > 0 }
+
+// TakesNoStrays reports whether the check leaves out the work of goroutines that it did not start.
+func (l *Limits) TakesNoStrays() bool { return l.OwnGoroutines || len(l.Streams) > 0 }
+
+// asksWhose reports whether the verdict depends on who made an allocation, or where.
+func (l *Limits) asksWhose() bool { return l.Ignores() || l.TakesNoStrays() }
+
+// usesRecord reports whether the check has a record, or is about to get one.
+func (l *Limits) usesRecord() bool { return l.Recorded != nil || l.Recording }
 
 // OnlyLeaks reports whether the check needs no other figure.
 func (l *Limits) OnlyLeaks() bool {
@@ -59,7 +73,7 @@ type Budget struct {
 // Budgets lists them all.
 var Budgets = []Budget{
 	{outcome.Peak, false, ledger.AtPeak},
-	{outcome.RealPeak, false, ledger.AtPeak},
+	{outcome.FootprintPeak, false, ledger.AtPeak},
 	{outcome.Allocs, true, ledger.Allocated},
 	{outcome.AllocBytes, true, ledger.Allocated},
 	{outcome.Copied, true, ledger.Copied},

@@ -1,4 +1,8 @@
-// Package verdict holds an outcome against the limits. What it finds is data, which package render words.
+// Package verdict holds an outcome against the limits of its check.
+//
+// A broken limit is a finding, and fails the test. A limit that could not be measured is a doubt, and skips it.
+// Everything that is still alive gets one excuse, or none, from the table in excuse.go, and only that
+// table decides what is a leak. A verdict is plain data: this package measures nothing, and render words it.
 package verdict
 
 import (
@@ -17,17 +21,23 @@ type Verdict struct {
 	Findings []Finding
 	Doubts   []Doubt
 
-	Leaks     []ledger.Holding // the survivors that are not ignored, whether or not they are permitted
-	Leaked    int64
-	Known     []ledger.Holding // leaks that the record permits; they are no part of Leaks or Leaked
+	Alive  Holdings // all that the ledger has
+	Gauged Holdings // the parts of what the gauge read
+
+	Leaks  []ledger.Holding // those of Alive that are leaks, whether or not MaxLeak permits them
+	Leaked int64            // their bytes, and the gauge's
+	Known  []ledger.Holding // those that the record permits
+
 	Now       baseline.Figures // what a record of this outcome would hold, or nil
 	Finalized []ledger.Share
+
+	exceeding map[string]bool // the functions that leak more than their record
 }
 
 // Kind is a sort of finding.
 type Kind uint8
 
-// Index in a Finding is the place of its Fault, Misuse, Heap or Counter in the outcome, or of its budget in Budgets.
+// Growth is a leak that the gauge shows.
 const (
 	Fault Kind = iota
 	Misuse
@@ -44,7 +54,7 @@ const (
 // Finding is a broken limit.
 type Finding struct {
 	Kind         Kind
-	Index        int
+	Index        int // of its Fault, Misuse, Heap or Counter in the outcome, or of its budget in Budgets
 	Value, Bound int64
 	Sites        []ledger.Share
 }
@@ -57,7 +67,7 @@ type Doubt struct {
 	Alive   []ledger.Holding // for StrayLeak
 }
 
-// Judge decides.
+// Judge decides. Findings and doubts come in the order in which a report shows them.
 func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	v := &Verdict{Limits: limits, Outcome: o}
 	for i := range o.Faults {
@@ -66,9 +76,9 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	for i := range o.Misuses {
 		v.find(Finding{Kind: Misuse, Index: i})
 	}
-	v.leaks()
-	v.budgets()
-	v.finalizers()
+	v.judgeLedger()
+	v.judgeBudgets()
+	v.judgeFinalizers()
 	for _, f := range []outcome.Figure{outcome.Totals, outcome.HeapLeaks, outcome.Traffic} {
 		v.doubt(f, o.Figures[f].Doubt)
 	}
@@ -78,23 +88,24 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 		}
 	}
 	if o.Gauge != nil {
-		v.growth()
+		v.judgeGauge()
 	} else if !v.OnlyCounts {
 		v.doubt(outcome.Leaks, o.Figures[outcome.Leaks].Doubt)
 	}
-	v.baseline()
+	v.judgeBaseline()
 	for _, d := range o.Doubts {
 		v.Doubts = append(v.Doubts, Doubt{Doubt: d})
 	}
-	for i, c := range o.Counters {
-		if c.After > c.Before && c.After-c.Before != workspaces(o) {
-			v.find(Finding{Kind: CounterGrew, Index: i, Value: c.After, Bound: c.Before})
-		}
-	}
+	v.judgeCounters()
 	return v
 }
 
 func (v *Verdict) find(f Finding) { v.Findings = append(v.Findings, f) }
+
+// Has reports whether there is a finding of this kind.
+func (v *Verdict) Has(kind Kind) bool {
+	return slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Kind == kind })
+}
 
 // doubt records that a figure which the check needs could not be measured. d may be nil.
 func (v *Verdict) doubt(f outcome.Figure, d *doubt.Doubt) {
@@ -102,7 +113,8 @@ func (v *Verdict) doubt(f outcome.Figure, d *doubt.Doubt) {
 		return
 	}
 	most := v.Outcome.Figures[f].Most
-	if i := slices.IndexFunc(v.Doubts, func(known Doubt) bool { return known.Doubt == d }); i >= 0 && most == outcome.Unbounded {
+	i := slices.IndexFunc(v.Doubts, func(listed Doubt) bool { return listed.Doubt == d })
+	if i >= 0 && most == outcome.Unbounded { // a bounded one is listed for each figure, with its own bound
 		v.Doubts[i].Figures = append(v.Doubts[i].Figures, f)
 		slices.Sort(v.Doubts[i].Figures)
 		return
@@ -110,19 +122,21 @@ func (v *Verdict) doubt(f outcome.Figure, d *doubt.Doubt) {
 	v.Doubts = append(v.Doubts, Doubt{Doubt: d, Figures: []outcome.Figure{f}, Most: most})
 }
 
-func (v *Verdict) budgets() {
+func (v *Verdict) judgeBudgets() {
 	for i, b := range Budgets {
-		switch value, bound := v.Outcome.Figures[b.Figure], v.Max[b.Figure]; {
+		value, bound := v.Outcome.Figures[b.Figure], v.Max[b.Figure]
+		switch {
 		case bound == Unlimited:
 		case value.Precision != outcome.Unknown && value.N > bound:
-			v.find(Finding{Kind: OverBudget, Index: i, Value: value.N, Bound: bound, Sites: ledger.Shares(v.Outcome.Sites, b.Share)})
+			sites := ledger.Shares(v.Outcome.Sites, b.Share)
+			v.find(Finding{Kind: OverBudget, Index: i, Value: value.N, Bound: bound, Sites: sites})
 		case value.Most > bound:
 			v.doubt(b.Figure, value.Doubt)
 		}
 	}
 }
 
-func (v *Verdict) finalizers() {
+func (v *Verdict) judgeFinalizers() {
 	value := v.Outcome.Figures[outcome.Finalized]
 	if value.Precision != outcome.Unknown {
 		v.Finalized = ledger.Shares(v.Outcome.Sites, ledger.Finalized)

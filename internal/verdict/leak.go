@@ -9,66 +9,112 @@ import (
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-func (v *Verdict) ignored(h ledger.Holding) bool {
-	return slices.ContainsFunc(v.Ignore, h.Site.Has) || h.Kind.IsHandle() && slices.ContainsFunc(v.IgnoreHandles, h.Site.Has)
+// Three witnesses can show a leak: the ledger, the gauge and the user's counters.
+// The table in excuse.go says what counts, and this file holds that against MaxLeak.
+
+// exceedsMaxLeak reports whether holdings break the limit, which permits bytes and never a handle.
+func (v *Verdict) exceedsMaxLeak(holdings []ledger.Holding) bool {
+	hasHandle := slices.ContainsFunc(holdings, func(h ledger.Holding) bool { return h.Kind.IsHandle() })
+	return hasHandle || Bytes(holdings) > v.Max[outcome.Leaks]
 }
 
-// notIgnored also returns their bytes, and whether any is a handle.
-func (v *Verdict) notIgnored(all []ledger.Holding) (holdings []ledger.Holding, bytes int64, handles bool) {
-	holdings = slices.DeleteFunc(slices.Clone(all), v.ignored)
-	for _, h := range holdings {
-		bytes, handles = bytes+h.Bytes, handles || h.Kind.IsHandle()
+// judgeLedger judges what the ledger has.
+func (v *Verdict) judgeLedger() {
+	o := v.Outcome
+	// The gauge's doubts are about its counters. A pool's blocks, which are all that its ledger has, stay exact.
+	trusted := o.Figures[outcome.Leaks].Precision != outcome.Unknown || o.Gauge != nil
+	if trusted {
+		v.compareLeaksWithRecord()
 	}
-	return holdings, bytes, handles
-}
-
-func (v *Verdict) leaks() {
-	o, bound := v.Outcome, v.Max[outcome.Leaks]
-	if o.Figures[outcome.Leaks].Precision == outcome.Unknown && o.Gauge == nil {
+	v.Alive = v.excuse(o.Alive...)
+	if !trusted {
 		return
 	}
-	var handles bool
-	if v.Leaks, v.Leaked, handles = v.notIgnored(o.Survivors); v.OnlyCounts {
+	v.Leaks = v.Alive.WithEffect(Leaked)
+	v.Leaked = Bytes(v.Leaks)
+	v.Known = v.Alive.Where(func(h Holding) bool { return h.Excuse == Known && h.Effect == Permitted })
+	if v.OnlyCounts {
 		return
 	}
-	if v.setKnownApart(); v.Known != nil {
-		_, _, handles = v.notIgnored(v.Leaks)
+	if v.exceedsMaxLeak(v.Leaks) {
+		v.find(Finding{Kind: Leak, Value: v.Leaked, Bound: v.Max[outcome.Leaks]})
+	} else {
+		v.doubtShared()
 	}
-	if v.Leaked > bound || handles {
-		v.find(Finding{Kind: Leak, Value: v.Leaked, Bound: bound})
-	} else if alive, bytes, handles := v.notIgnored(o.Doubted); v.Leaked+bytes > bound || handles || o.MoreDoubted {
-		v.Doubts = append(v.Doubts, Doubt{Doubt: doubt.Of(doubt.StrayLeak), Figures: []outcome.Figure{outcome.Leaks}, Alive: append(alive, o.Doubted...)[:max(len(alive), 1)]})
+	v.doubtSlabs()
+}
+
+// doubtShared doubts a check whose limit would be broken if what may be another test's were its own.
+func (v *Verdict) doubtShared() {
+	shared := v.Alive.WithExcuse(MaybeAnothers)
+	if !v.exceedsMaxLeak(slices.Concat(v.Leaks, shared)) && !v.Outcome.MoreShared {
+		return
 	}
-	for _, h := range o.Noted {
-		if h.Use == known.PinnedSlab && !h.Warm && !v.ignored(h) {
-			v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.PinnedPool, Library: h.Site.Library, Count: h.Bytes})
-			break
-		}
+	if len(shared) == 0 { // all that are listed are ignored, but there are more: one stands for them
+		shared = v.Alive.Where(func(h Holding) bool { return h.Shared })[:1]
+	}
+	v.Doubts = append(v.Doubts, Doubt{
+		Doubt: doubt.Of(doubt.StrayLeak), Figures: []outcome.Figure{outcome.Leaks}, Alive: shared,
+	})
+}
+
+// doubtSlabs names the largest pool that may hide a leak.
+func (v *Verdict) doubtSlabs() {
+	hiding := v.Alive.Where(func(h Holding) bool { return h.Excuse == Slab && h.Effect == InDoubt })
+	if len(hiding) > 0 {
+		largest := hiding[0]
+		v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.PinnedPool, Library: largest.Site.Library, Count: largest.Bytes})
 	}
 }
 
-// growth judges what counters showed, which is neither exact nor anybody's in particular.
-func (v *Verdict) growth() {
-	value, bound, step := v.Outcome.Figures[outcome.Leaks], v.Max[outcome.Leaks], v.Outcome.Gauge.Step
-	switch over := value.N > 0 && v.Leaked+value.N > bound; {
-	case v.OnlyCounts:
+// judgeGauge judges what the driver's counters showed, which is neither exact nor anybody's in particular.
+func (v *Verdict) judgeGauge() {
+	gauge, value, bound := v.Outcome.Gauge, v.Outcome.Figures[outcome.Leaks], v.Max[outcome.Leaks]
+	v.Gauged = v.excuse(gauge.Parts...)
+	if v.OnlyCounts {
+		return
+	}
+	grown := Bytes(v.Gauged.WithEffect(Leaked))
+	over := grown > 0 && v.Leaked+grown > bound
+	tooClose := bound > 0 && bound-gauge.Step < grown && grown < bound+gauge.Step
+	switch {
 	case value.Precision == outcome.Unknown, value.Precision == outcome.AtLeast && !over:
 		v.doubt(outcome.Leaks, value.Doubt)
-	case over && (len(v.Ignore)+len(v.IgnoreHandles) > 0 || v.OwnGoroutines || len(v.Streams) > 0):
-		v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.WhoseGrowth, Count: value.N})
-	case bound > 0 && value.N > bound-step && value.N < bound+step:
-		v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.WithinStep, Count: value.N})
+	case over && v.asksWhose():
+		v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.WhoseGrowth, Count: grown})
+	case tooClose:
+		v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.WithinStep, Count: grown})
 	default:
-		if v.Leaked += max(value.N, 0); over {
-			v.find(Finding{Kind: Growth, Value: value.N, Bound: bound})
+		v.Leaked += max(grown, 0)
+		if over {
+			v.find(Finding{Kind: Growth, Value: grown, Bound: bound})
 		}
 	}
 }
 
-// workspaces returns the bytes that known libraries took from their own allocators, to keep. Their counters include those.
-func workspaces(o *outcome.Outcome) (bytes int64) {
-	for _, h := range o.Noted {
-		if h.Kind.OnDevice() && !h.Warm && h.Site.PinnedUse == known.Kept && !known.IsNVIDIA(h.Site.Caller()) {
+// judgeCounters judges the libraries' own counts of what is in use.
+func (v *Verdict) judgeCounters() {
+	for i, c := range v.Outcome.Counters {
+		if c.After <= c.Before {
+			continue
+		}
+		growth := ledger.Holding{Amount: ledger.Amount{Bytes: c.After - c.Before}}
+		if growth.Bytes == v.workspaces() {
+			growth.Use = known.Kept // the counter shows just those
+		}
+		if v.excuse(growth).WithEffect(Leaked) != nil {
+			v.find(Finding{Kind: CounterGrew, Index: i, Value: c.After, Bound: c.Before})
+		}
+	}
+}
+
+// workspaces returns the bytes that known libraries took for themselves in the measured
+// runs, through their own allocators. Their counters include those, and not what NVIDIA's libraries take.
+func (v *Verdict) workspaces() (bytes int64) {
+	for _, h := range v.Alive.WithExcuse(Slab, LibrarysOwn) {
+		// PinnedUse tells that a site is beneath a library's own use, even where its device memory is a slab.
+		forItself := h.Site.PinnedUse == known.Kept && !known.IsNVIDIA(h.Site.Caller())
+		if forItself && h.Kind.OnDevice() && !h.Warm {
 			bytes += h.Bytes
 		}
 	}

@@ -1,0 +1,105 @@
+package check
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/gpumem/gpumem/internal/baseline"
+	"github.com/gpumem/gpumem/internal/env"
+	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+// records is the package's baseline file.
+var records = sync.OnceValue(func() *baseline.Update {
+	return &baseline.Update{Store: &baseline.Store{Dir: render.PackageDir()}}
+})
+
+// baselines follows the tests that have checks with Baseline.
+var baselines = struct {
+	sync.Mutex
+	checks  map[string]int // how many each running test has opened
+	passed  map[string]bool
+	pruning *testing.T // the root whose cleanup prunes; -count makes a new one for each pass
+}{checks: map[string]int{}, passed: map[string]bool{}}
+
+func isSound(t testing.TB) bool { return !t.Failed() && !t.Skipped() }
+
+// nextRecord names the record of the test's next check with Baseline.
+func nextRecord(t testing.TB) baseline.Check {
+	baselines.Lock()
+	defer baselines.Unlock()
+	name := t.Name()
+	if baselines.checks[name] == 0 {
+		t.Cleanup(func() {
+			baselines.Lock()
+			defer baselines.Unlock()
+			delete(baselines.checks, name)
+			baselines.passed[name] = isSound(t)
+		})
+	}
+	baselines.checks[name]++
+	return baseline.Check{Test: name, Nth: baselines.checks[name]}
+}
+
+// Judge holds an outcome against its limits, and against its record if the plan names one.
+func Judge(plan Plan, o *outcome.Outcome) *verdict.Verdict {
+	if plan.Record.Test == "" {
+		return verdict.Judge(plan.Limits, o)
+	}
+	file, err := records().Read()
+	if err != nil {
+		o.Faults = append(o.Faults, outcome.Fault{Err: err})
+		plan.Baseline = false
+		return verdict.Judge(plan.Limits, o)
+	}
+	plan.Record = plan.Record.On(o.Simulated)
+	plan.Recorded = file[plan.Record]
+	plan.OtherDevice = plan.Recorded == nil && file[plan.Record.On(!o.Simulated)] != nil
+	plan.Recording = env.Updating()
+	doubtFunctionNames(plan, o)
+	return verdict.Judge(plan.Limits, o)
+}
+
+// Record stores a verdict's figures, if that is asked for and they are those of a sound run.
+func Record(t testing.TB, v *verdict.Verdict) {
+	if !v.Recording {
+		return
+	}
+	pruneAtEnd(goruntime.TestOf(t))
+	if !v.IsExact() || len(v.Findings) > 0 || !isSound(t) {
+		return
+	}
+	if err := records().Record(v.Record, v.Now); err != nil {
+		t.Helper()
+		t.Error(Explain(err))
+	}
+}
+
+// runsAllTests reports whether a test that does not run is one that is gone.
+func runsAllTests() bool {
+	return goruntime.TestFlag("test.run") == "" && goruntime.TestFlag("test.skip") == "" && !testing.Short()
+}
+
+// pruneAtEnd drops the records of what is gone, after a run of all tests.
+func pruneAtEnd(test *goruntime.Test) {
+	baselines.Lock()
+	defer baselines.Unlock()
+	root := test.Root()
+	if root == nil || root == baselines.pruning || !runsAllTests() {
+		return
+	}
+	baselines.pruning = root
+	root.Cleanup(func() {
+		baselines.Lock()
+		defer baselines.Unlock()
+		complete := func(name string) bool { return baselines.passed[name] && !root.Failed() }
+		if err := records().Prune(baseline.Run{Started: test.Started, Complete: complete}); err != nil {
+			fmt.Println(Explain(err)) // the root's own log is not printed
+			root.Fail()
+		}
+	})
+}

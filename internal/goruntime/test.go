@@ -1,0 +1,150 @@
+package goruntime
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+)
+
+// Test is a running test. A nil *Test is one of which nothing is known, such as a benchmark.
+type Test struct {
+	t           unsafe.Pointer
+	fields      *testLayout
+	level       int       // 1 for a top-level test, and 2 for its subtests; too high if a name has a slash
+	wasParallel bool      // when TestOf was called
+	start       time.Time // likewise; Parallel sets it anew when the test goes on
+}
+
+// TestOf returns the test that t is or embeds, or nil.
+func TestOf(t testing.TB) *Test {
+	const maxWrappers = 4
+	inner := unwrap(t, maxWrappers)
+	if inner == nil {
+		return nil
+	}
+	test := &Test{t: unsafe.Pointer(inner), fields: testFields(), level: 1 + strings.Count(inner.Name(), "/")}
+	if knowsPauses() {
+		test.wasParallel = peek(test.t, test.fields.isParallel)
+		test.start = peek(test.t, test.fields.start)
+	}
+	return test
+}
+
+func unwrap(t testing.TB, depth int) *testing.T {
+	if test, ok := t.(*testing.T); ok || depth == 0 {
+		return test
+	}
+	v := reflect.Indirect(reflect.ValueOf(t))
+	if v.Kind() != reflect.Struct {
+		return nil
+	}
+	for f, value := range v.Fields() {
+		if !f.Anonymous || !f.IsExported() {
+			continue
+		}
+		if inner, ok := reflect.TypeAssert[testing.TB](value); ok {
+			return unwrap(inner, depth-1)
+		}
+	}
+	return nil
+}
+
+func knowsPauses() bool { return ParallelFlag.Holds() && TestPauses.Holds() }
+
+// ID is the same for the same test.
+func (t *Test) ID() uintptr { return uintptr(t.t) }
+
+// Paused reports whether the test is known to wait in Parallel now, and whether it is worth asking again.
+func (t *Test) Paused() (now, askAgain bool) {
+	if t.wasParallel || !knowsPauses() {
+		return false, false
+	}
+	if !peek(t.t, t.fields.isParallel) {
+		return false, true
+	}
+	now = peek(t.t, t.fields.start) == t.start //nolint:staticcheck // the very value, not the instant
+	return now, now
+}
+
+// ParallelDepth counts the tests that may be parallel, among this one and those around it.
+// It is 0 while no other test is known to run.
+func (t *Test) ParallelDepth() (depth int) {
+	if !ParallelFlag.Holds() {
+		return t.level
+	}
+	if TestPauses.Holds() && t.runsAlone() {
+		return 0
+	}
+	for p := t.t; p != nil; p = peek(p, t.fields.parent) {
+		if peek(p, t.fields.isParallel) {
+			depth++
+		}
+		if !TestParents.Holds() {
+			return depth + t.level - 1
+		}
+	}
+	return depth
+}
+
+func (t *Test) runsAlone() bool {
+	state := peek(t.t, t.fields.state)
+	return state == nil || peek(state, t.fields.running) < 2
+}
+
+// ParallelSubtests returns how many subtests have called Parallel. It is for the test's own goroutine, until its end.
+func (t *Test) ParallelSubtests() (count int) {
+	if t == nil {
+		return 0
+	}
+	if SubtestList.Holds() {
+		return len(peek(t.t, t.fields.sub))
+	}
+	for _, other := range allTracebacks() {
+		if _, parent := other.creator(); parent == Goroutine() && other.calls("testing.(*T).Parallel") {
+			count++
+		}
+	}
+	return count
+}
+
+// CleanupMaySkip reports whether a cleanup function may call SkipNow, which ends the goroutine.
+// After parallel subtests package testing would then print no result, and beneath a panic it would lose the panic.
+func (t *Test) CleanupMaySkip() bool {
+	return t == nil || PanicFrames.Holds() && SubtestList.Holds() && t.ParallelSubtests() == 0
+}
+
+// MarkSkipped is SkipNow without ending the goroutine. It reports whether it could do that.
+func (t *Test) MarkSkipped() bool {
+	if !SkipFlag.Holds() {
+		return false
+	}
+	mu := t.fields.mu.in(t.t)
+	mu.Lock()
+	defer mu.Unlock()
+	*t.fields.skipped.in(t.t) = true
+	return true
+}
+
+// Root returns the unnamed test around all others, whose cleanups run after the last of them, or nil.
+func (t *Test) Root() *testing.T {
+	if t == nil || !TestParents.Holds() {
+		return nil
+	}
+	p := t.t
+	for peek(p, t.fields.parent) != nil {
+		p = peek(p, t.fields.parent)
+	}
+	return (*testing.T)(p)
+}
+
+// Started reports whether a subtest of this name has run, or true if that is not known. It is for a cleanup of Root.
+func (t *Test) Started(subtest string) bool {
+	if !SubtestNames.Holds() {
+		return true
+	}
+	match := peek(peek(t.t, t.fields.state), t.fields.match)
+	_, started := peek(match, t.fields.subNames)[subtest]
+	return started
+}

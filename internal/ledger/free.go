@@ -1,0 +1,134 @@
+package ledger
+
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// A free tells the scopes that hold its entry more than that it is gone: whether a finalizer had
+// to do it, whether it made room for a replacement of what a warm-up kept, or that it failed.
+
+// reportFree tells the scopes that have yet to judge an entry how it ended.
+func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
+	if e.shared != nil && (byFinalizer || l.collecting > 0) {
+		g := e.shared.group
+		g.lastFinalized = max(g.lastFinalized, e.seq)
+	}
+	if e.list == nil || e.isOverhead() {
+		return
+	}
+	holder := e.list.scope
+	var collector *Scope
+	for s := range holder.outward {
+		s.settled++
+		if s.collecting && collector == nil {
+			collector = s
+		}
+	}
+	free := finalizedEntry{holder, e.site, e.size, e.warmDepth}
+	switch {
+	case e.isWarmFor(holder):
+		holder.noteWarmFree(e)
+	case e.mayBeAnothers(holder), e.inAnothersWarmup():
+		// Its group has been told, above.
+	case byFinalizer:
+		free.count()
+	case collector != nil:
+		collector.collected = append(collector.collected, free)
+	}
+}
+
+// noteWarmFree notes that a measured run has freed what a warm-up kept. As much may take its place, from the same line.
+func (s *Scope) noteWarmFree(e *entry) {
+	if s.warming {
+		return
+	}
+	if s.warmFrees == nil {
+		s.warmFrees = map[string]int64{}
+	}
+	s.warmFrees[e.site.Line()] += e.units()
+}
+
+// finalizedEntry is what is remembered of an entry that a finalizer freed, or may have.
+type finalizedEntry struct {
+	holder    *Scope
+	site      *stack.Site
+	size      int64
+	warmDepth int32
+}
+
+func (f finalizedEntry) count() {
+	for s := range f.holder.outward {
+		if s.depth > f.warmDepth {
+			s.siteRow(f.site).Finalized.add(f.size)
+		}
+	}
+}
+
+// Collecting says that a garbage collection for the scope begins.
+func (l *Ledger) Collecting(s *Scope) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s.isOpen() && !s.collecting {
+		s.collecting = true
+		l.collecting++
+	}
+}
+
+// Collected ends that. If any finalizer ran, all frees meanwhile count
+// as the finalizers' doing, since one may have passed its work to a worker.
+func (l *Ledger) Collected(s *Scope, finalizersRan bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !s.isOpen() || !s.collecting {
+		return
+	}
+	if finalizersRan {
+		for _, free := range s.collected {
+			free.count()
+		}
+	}
+	s.collecting, s.collected = false, nil
+	l.collecting--
+}
+
+// FailedFree is a free that the driver refused.
+type FailedFree struct {
+	Site *stack.Site
+	Code int
+	id   uintptr
+	tick uint64
+}
+
+const maxUnmatched = 64
+
+// FreeFailed remembers a refused free, to show it beside the leak that it may cause.
+func (l *Ledger) FreeFailed(c *Call, kind Kind, id uintptr, code int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	failure := &FailedFree{Site: c.Site, Code: code, id: id, tick: c.Tick}
+	if e := l.live[kind.space()][id]; e != nil {
+		e.failedFree = failure
+		return
+	}
+	if len(l.unmatched) == maxUnmatched {
+		l.unmatched = slices.Delete(l.unmatched, 0, 1)
+	}
+	l.unmatched = append(l.unmatched, failure)
+}
+
+// failedFreeOf returns the latest refused free that was meant for an entry, or nil.
+// One of an address inside the entry, or by the wrong function, matched nothing at the time.
+func (l *Ledger) failedFreeOf(e *entry) *FailedFree {
+	if e.failedFree != nil {
+		return e.failedFree
+	}
+	for _, f := range slices.Backward(l.unmatched) {
+		inside := e.id <= f.id && f.id-e.id < uintptr(e.units())
+		if inside && f.tick >= e.tick {
+			return f
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package ledger
+
+import (
+	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/stack"
+)
+
+// The stack of an allocation beneath a known library says what it is for. From
+// that the ledger learns whether the library's pool is on, and so hides its tensors.
+
+// PoolState is what the ledger has seen of a known library's pool.
+type PoolState struct {
+	On       bool // it held a slab while the scope was open
+	Off      bool // a tensor has come straight from the driver
+	Reported bool // a Layer has handed out blocks of its slabs
+
+	slabs       int
+	lastSlabEnd uint64 // by the ledger's clock
+}
+
+// useOf says what a new entry is for, as far as its site tells, and notes what that shows of a library's pool.
+func (l *Ledger) useOf(site *stack.Site, kind Kind) known.Use {
+	madeSlabs := len(l.slabSites) > 0 && l.slabSites[site]
+	switch {
+	case madeSlabs && site.DeviceUse != known.Slab:
+		return known.Slab
+	case site.Library == nil, kind.isBlock():
+		return known.Ordinary
+	case kind.IsHandle():
+		return known.Kept
+	case !kind.OnDevice():
+		return site.PinnedUse
+	case site.DeviceUse == known.Slab:
+		l.poolOf(site).slabs++
+	case site.DeviceUse == known.Tensor:
+		l.poolOf(site).Off = true
+	}
+	return site.DeviceUse
+}
+
+// poolOf returns the state of the library that a site is beneath.
+func (l *Ledger) poolOf(site *stack.Site) *PoolState {
+	if l.libraries[site.Library] == nil {
+		l.libraries[site.Library] = new(PoolState)
+	}
+	return l.libraries[site.Library]
+}
+
+// isLibrarySlab reports whether an entry is a slab of a known library's pool on a device.
+func isLibrarySlab(e *entry) bool { return e.site.DeviceUse == known.Slab && e.kind.OnDevice() }
+
+func (l *Ledger) slabEnded(e *entry) {
+	if isLibrarySlab(e) {
+		pool := l.poolOf(e.site)
+		pool.slabs--
+		pool.lastSlabEnd = l.clock
+	}
+}
+
+// blocksStandFor reports whether an entry is a slab whose blocks the ledger is told of.
+func (l *Ledger) blocksStandFor(e *entry) bool {
+	return e.use == known.Slab && (e.site.DeviceUse != known.Slab || l.poolOf(e.site).Reported)
+}
+
+// poolStates has the key nil too, which is Reported if there are blocks in slabs that the ledger does not know.
+func (l *Ledger) poolStates(s *Scope) map[*known.Library]PoolState {
+	if len(l.libraries)+len(l.unplaced) == 0 {
+		return nil
+	}
+	states := map[*known.Library]PoolState{nil: {Reported: len(l.unplaced) > 0}}
+	for library, pool := range l.libraries {
+		on := pool.slabs > 0 || pool.lastSlabEnd > s.start
+		states[library] = PoolState{On: on, Off: pool.Off, Reported: pool.Reported}
+	}
+	return states
+}

@@ -1,0 +1,182 @@
+package survey
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+func (r Repeat) String() string {
+	return [...]string{
+		Failed:     "it failed the second time",
+		Skipped:    "it skipped the second time",
+		Panicked:   "it panicked the second time",
+		Hung:       "it did not end the second time",
+		Crashed:    "it ended the process the second time",
+		Unmeasured: "the second time could not be measured",
+		Impossible: "this version of Go does not let gpumem run it again",
+	}[r]
+}
+
+// Once says that a test keeps its first verdict.
+func Once(why Repeat) string {
+	return "cannot be run twice, so it keeps its first verdict, which may be about a cache: " + why.String()
+}
+
+// Twice says that a leak is no cache.
+const Twice = "gpumem: these are the figures of a second run in the same process, so this is no one-time cache"
+
+// Caches says what only a test's first run left.
+func Caches(caches []ledger.Holding) string {
+	return fmt.Sprintf("gpumem: a second run did not add to %v from %s, so that is a one-time cache", render.Total(caches), render.Where(caches[0].Site))
+}
+
+// Switched says that a variable was set for the tests.
+func Switched(setting, library string) string {
+	return fmt.Sprintf("gpumem: set %s, so that %s's pool hides no leak", setting, library)
+}
+
+// Sites turns holdings into the plain data of a summary.
+func Sites(holdings []ledger.Holding) (sites []Site) {
+	for _, h := range holdings {
+		site := Site{Function: h.Site.API + " from " + render.Where(h.Site), Count: h.Count, Bytes: h.Bytes}
+		if f, ok := h.Site.UsersLine(); ok {
+			site.Function, site.File, site.Line = render.Function(f), f.File, f.Line
+		}
+		if h.Kind.IsHandle() {
+			site.Handle = h.Kind.String()
+		}
+		sites = append(sites, site)
+	}
+	return sites
+}
+
+// OtherFindings is the headline of each finding that is not a leak with sites.
+func OtherFindings(v *verdict.Verdict) (headlines []string) {
+	for _, f := range v.Findings {
+		if f.Kind != verdict.Leak {
+			headlines = append(headlines, render.HeadlineOf(v, f))
+		}
+	}
+	return headlines
+}
+
+// Summary is the end of gpumem test's output.
+func Summary(results []Result) string {
+	slices.SortFunc(results, func(a, b Result) int {
+		return cmp.Or(cmp.Compare(a.Package, b.Package), cmp.Compare(a.Test, b.Test))
+	})
+	var measured, failed, doubted int
+	var simulated bool
+	for _, r := range results {
+		switch simulated = simulated || r.Simulated; {
+		case r.Failed():
+			measured, failed = measured+1, failed+1
+		case len(r.Doubts) > 0:
+			doubted++
+		case r.Measured:
+			measured++
+		}
+	}
+	lines := []string{fmt.Sprintf("gpumem: %s%s: %d with findings, %d not measured", render.Count(len(results), "test"), render.SimulatedMark(simulated), failed, doubted)}
+	section := func(title string, rows []string) {
+		if len(rows) > 0 {
+			lines = append(append(lines, "", title+":"), rows...)
+		}
+	}
+	section("Leaks, largest first", bySite(results, func(r Result) []Site { return r.Leaks }))
+	section("Other findings", byText(results, func(r Result) []string { return r.Findings }))
+	section("Tests that cannot be run twice, and keep their first verdict", byText(results, func(r Result) []string { return []string{r.Repeat.String()} }))
+	section("Known leaks", bySite(results, func(r Result) []Site { return r.Known }))
+	section("Known leaks that are fixed or smaller; keep the gain with -update", byText(results, func(r Result) []string { return r.Fixed }))
+	section("One-time caches", bySite(results, func(r Result) []Site { return r.Caches }))
+	section("Largest peaks", peaks(results))
+	section("Could not measure", byText(results, func(r Result) []string { return r.Doubts }))
+	if measured+doubted == 0 {
+		lines = append(lines, "", "gpumem: no test used the GPU in its own process, so nothing was measured. Check the build tags and -run, and that the code does not skip or fall back on the CPU.")
+	} else if slices.ContainsFunc(results, func(r Result) bool { return len(r.Leaks) > 0 }) {
+		lines = append(lines, "", "Free these, or record them as known with go tool gpumem test -update, so that only new ones fail.")
+	}
+	return strings.Join(lines, "\n")
+}
+
+func testName(r Result) string { return render.Line(path.Base(r.Package) + "." + r.Test) }
+
+func someTests(tests []string) string {
+	if tests = slices.Compact(tests); len(tests) > render.MaxRows {
+		return strings.Join(tests[:render.MaxRows], ", ") + fmt.Sprintf(" and %d more", len(tests)-render.MaxRows)
+	}
+	return strings.Join(tests, ", ")
+}
+
+func bySite(results []Result, of func(Result) []Site) (lines []string) {
+	type group struct {
+		Site
+		tests []string
+	}
+	var groups []*group
+	index := map[Site]*group{}
+	for _, r := range results {
+		for _, s := range of(r) {
+			place := s
+			if place.Count, place.Bytes = 0, 0; index[place] == nil {
+				index[place] = &group{Site: place}
+				groups = append(groups, index[place])
+			}
+			g := index[place]
+			g.Count, g.Bytes, g.tests = g.Count+s.Count, g.Bytes+s.Bytes, append(g.tests, testName(r))
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Count, a.Count)) })
+	for _, g := range groups {
+		amount, place := render.Allocations(ledger.Amount{Count: g.Count, Bytes: g.Bytes}), ""
+		if g.Handle != "" {
+			amount = render.Count(g.Count, g.Handle)
+		}
+		if g.File != "" {
+			place = fmt.Sprintf("  %s:%d", render.Line(strings.TrimPrefix(g.File, render.PackageDir()+string(filepath.Separator))), g.Line)
+		}
+		lines = append(lines, "  "+amount+"  "+g.Function+place, "      in "+someTests(g.tests))
+	}
+	return lines
+}
+
+func byText(results []Result, of func(Result) []string) (lines []string) {
+	tests := map[string][]string{}
+	for _, r := range results {
+		for _, text := range of(r) {
+			tests[text] = append(tests[text], testName(r))
+		}
+	}
+	delete(tests, "")
+	for _, text := range slices.Sorted(maps.Keys(tests)) {
+		lines = append(lines, "  "+strings.ReplaceAll(text, "\n", "\n  "), "      in "+someTests(tests[text]))
+	}
+	return lines
+}
+
+func peaks(results []Result) (lines []string) {
+	const shown = 5
+	for _, r := range slices.SortedStableFunc(slices.Values(results), func(a, b Result) int { return cmp.Compare(b.Peak, a.Peak) }) {
+		if r.Peak > 0 && len(lines) < shown {
+			lines = append(lines, "  "+render.Bytes(r.Peak)+"  "+testName(r))
+		}
+	}
+	return lines
+}
+
+// Fixed names the functions that leak less than their record.
+func Fixed(v *verdict.Verdict) (functions []string) {
+	for _, k := range v.Shrunk() {
+		functions = append(functions, render.ShortFunction(k.Function))
+	}
+	return slices.Compact(functions)
+}
