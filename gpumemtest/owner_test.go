@@ -332,3 +332,22 @@ func TestOfParallelTestsExactlyTheLeakingOnesFail(t *testing.T) {
 		}
 	})
 }
+
+// A test that has called Parallel waits until all serial ones have ended, so a worker's leak meanwhile is theirs.
+func TestPausedTestDoesNotCountAsRunning(t *testing.T) {
+	w := want{Status: "FAIL", Says: []string{"leaked 1 B"}, Omits: []string{"could not measure"}}
+	w.Then = func(t *testing.T, output string) {
+		cudatest.Contains(t, output, "PASS: "+t.Name()+"/paused", "FAIL: "+t.Name()+"/serial")
+	}
+	cudatest.Child(t, w, func(t *testing.T) {
+		g, do := cudatest.Open(t), worker(t)
+		t.Run("paused", func(t *testing.T) {
+			gpumemtest.Check(t)
+			t.Parallel()
+		})
+		t.Run("serial", func(t *testing.T) {
+			gpumemtest.Check(t, gpumemtest.Grace(0))
+			do(func() { g.Alloc(1) })
+		})
+	})
+}

@@ -33,7 +33,11 @@ var dependencies = []struct {
 	// Its own goroutines may then have been taken for others'.
 	{assumptions{goruntime.Labels}, (*Check).sawOtherGoroutines, outcome.AtLeast, nil},
 	{assumptions{goruntime.Creators}, func(c *Check) bool { return c.labelLost }, outcome.AtLeast, nil},
-	{assumptions{goruntime.Creators, goruntime.GoroutineRecord, goruntime.CgoCalls}, (*Check).leftWorkOut, outcome.AtLeast, nil},
+	{
+		assumptions{goruntime.Creators, goruntime.GoroutineRecord, goruntime.CgoCalls},
+		(*Check).leftWorkOut,
+		outcome.AtLeast, nil,
+	},
 
 	// A finalizer's free may then have been taken for the program's.
 	{

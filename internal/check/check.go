@@ -100,7 +100,8 @@ func (c *Check) Begin() {
 	}
 	for _, counter := range c.plan.Counters {
 		before := c.read(counter)
-		c.outcome.Counters = append(c.outcome.Counters, outcome.Counter{Name: counter.Name, Before: before, After: before})
+		reading := outcome.Counter{Name: counter.Name, Before: before, After: before}
+		c.outcome.Counters = append(c.outcome.Counters, reading)
 	}
 	if orderer, can := c.device.Source.(outcome.Orderer); can && c.plan.watchesKernels() {
 		c.kernels = c.watchKernels(orderer)

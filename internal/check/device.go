@@ -45,8 +45,8 @@ type Device struct {
 var opening struct {
 	sync.Mutex
 	device   *Device
-	failures map[env.Settings]error
-	deadGPU  bool // the real driver is loaded only because PreferGPU tried it in vain
+	failures map[env.Settings]error // of the last try; other settings get another
+	deadGPU  bool                   // the real driver is loaded only because PreferGPU tried it in vain
 }
 
 // OpenDevice returns the process's device, and starts tracing the first time.
@@ -64,16 +64,17 @@ func OpenDevice() (*Device, error) {
 	opening.Lock()
 	defer opening.Unlock()
 	if opening.device == nil && opening.failures[s] == nil {
-		defer func() { opened.Store(opening.device) }()
-		if opening.device, err = start(s); err != nil {
-			opening.failures = map[env.Settings]error{s: err}
-		}
+		opening.device, err = start(s)
+		opening.failures = map[env.Settings]error{s: err}
+		opened.Store(opening.device)
 	}
-	switch d := opening.device; {
+	d := opening.device
+	switch {
 	case d == nil:
 		return nil, opening.failures[s]
 	case d.settings != s:
-		return nil, errors.New("GPUMEM_DEVICE or GPUMEM_CUPTI changed after gpumem's first use; set them before it, outside the test binary or in TestMain")
+		return nil, errors.New("GPUMEM_DEVICE or GPUMEM_CUPTI changed after gpumem's first use; " +
+			"set them before it, outside the test binary or in TestMain")
 	case d.Simulated:
 		return d, checkNoRealDriver()
 	default:
@@ -81,6 +82,7 @@ func OpenDevice() (*Device, error) {
 	}
 }
 
+// opened is opening.device, for those who must not wait for the lock.
 var opened atomic.Pointer[Device]
 
 // CatchUp brings the ledger up to date, without opening a device.
@@ -93,7 +95,9 @@ func CatchUp() {
 // PreferGPU chooses the simulator if GPUMEM_DEVICE is unset and there is no GPU.
 // It is for gpumem's own tests and examples: a user's test never gets it unasked.
 func PreferGPU() error {
-	if s, err := env.Read(); err != nil || s.Simulated || s.Strict || cuda.Supported() != nil {
+	s, err := env.Read()
+	chosen := s.Simulated || s.Strict
+	if err != nil || chosen || cuda.Supported() != nil {
 		return err
 	}
 	if _, err := realDriver(); err == nil {
@@ -111,12 +115,14 @@ func start(s env.Settings) (d *Device, err error) {
 	}
 	d = &Device{Ledger: ledger.Process(), Simulated: s.Simulated, settings: s}
 	if s.Simulated {
-		if d.Driver, err = simulatedDriver(); err != nil {
+		d.Driver, err = simulatedDriver()
+		if err != nil {
 			return nil, err
 		}
 		d.Meter = cuda.NewMeter(d.Driver, nil)
 	} else {
-		if d.Driver, err = realDriver(); err != nil {
+		d.Driver, err = realDriver()
+		if err != nil {
 			return nil, render.Unavailable(doubt.If(doubt.NoGPU, err))
 		}
 		d.Meter = cuda.NewMeter(d.Driver, cuda.NVML("libnvidia-ml.so.1"))
@@ -161,8 +167,11 @@ func checkNoRealDriver() error {
 	if loaded == nil || opening.deadGPU {
 		return nil
 	}
-	if loaded.Symbol(simcuda.SharedLookup) != 0 && (opening.device == nil || loaded.Symbol("cuInit") == opening.device.Driver.Symbol("cuInit")) {
+	isSimulator := loaded.Symbol(simcuda.SharedLookup) != 0
+	isWatched := opening.device == nil || loaded.Symbol("cuInit") == opening.device.Driver.Symbol("cuInit")
+	if isSimulator && isWatched {
 		return nil
 	}
-	return errors.New("GPUMEM_DEVICE=sim, but this program has loaded a real " + driverName + ", whose allocations the simulator cannot see; unset GPUMEM_DEVICE")
+	return errors.New("GPUMEM_DEVICE=sim, but this program has loaded a real " + driverName +
+		", whose allocations the simulator cannot see; unset GPUMEM_DEVICE")
 }

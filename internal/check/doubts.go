@@ -30,7 +30,7 @@ func (c *Check) addDoubts() {
 	if o.SlabCounted {
 		o.Degrade(outcome.Unknown, doubt.Of(doubt.SlabCounted), allocationFigures...)
 	}
-	// A finalizer that is blocked, or that never ends, is the program's fault. These two may only have needed more time.
+	// A finalizer that is blocked, or re-arms itself, is the program's fault. In these two cases it may only be late.
 	mayYetFree := o.Pending.Is(doubt.FinalizersSlow) || o.Pending.Is(doubt.RuntimeChanged)
 	if mayYetFree && (o.Gauge != nil || hasSuspects(o)) {
 		o.Degrade(outcome.Unknown, o.Pending, outcome.Leaks)

@@ -25,13 +25,14 @@ type kernelWatch struct {
 	doubt    *doubt.Doubt // about both
 }
 
+// watched is one context.
 type watched struct {
-	birth                   uint64
+	birth                   uint64 // see outcome.Paused
 	probe                   *probe.Heap
 	before                  probe.HeapReading
 	profiler                *probe.Profiler
 	heapDoubt, trafficDoubt *doubt.Doubt
-	ended                   bool
+	ended                   bool // it is, unless finish finds it again
 }
 
 func (c *Check) watchKernels(orderer outcome.Orderer) *kernelWatch {
@@ -49,16 +50,23 @@ func (w *kernelWatch) start(p outcome.Paused) {
 	c := &watched{birth: p.Birth, heapDoubt: p.NotIdle, trafficDoubt: p.NotIdle, ended: true}
 	w.contexts[p.Context] = c
 	if p.NotIdle == nil && w.plan.Asks(outcome.HeapLeaks) {
-		probe, err := probe.LoadHeap(w.device.Driver, p.Context)
-		if c.probe, c.heapDoubt = probe, doubt.If(doubt.Failed, err); err == nil {
-			c.before, c.heapDoubt = probe.Read()
-		}
+		c.startHeap(w.device.Driver, p.Context)
 	}
 	if !w.counting {
 		c.trafficDoubt = doubt.Of(doubt.TrafficInUse)
 	} else if p.NotIdle == nil {
 		c.profiler, c.trafficDoubt = probe.StartTraffic(w.device.CUPTI, p.Context, p.Device)
 	}
+}
+
+func (c *watched) startHeap(driver *cuda.Driver, ctx cuda.Context) {
+	heap, err := probe.LoadHeap(driver, ctx)
+	if err != nil {
+		c.heapDoubt = doubt.If(doubt.Failed, err)
+		return
+	}
+	c.probe = heap
+	c.before, c.heapDoubt = heap.Read()
 }
 
 // finish takes the second readings if they are wanted, and cleans up.
@@ -85,7 +93,8 @@ func (w *kernelWatch) finish(wanted bool) {
 	}
 	// What went wrong in a context matters only if the block launched there.
 	for ctx, launches := range logs {
-		switch c := w.contexts[ctx]; {
+		c := w.contexts[ctx]
+		switch {
 		case launches.Count == 0 && !launches.Doubted:
 		case c == nil:
 			o.Degrade(outcome.Unknown, doubt.Of(doubt.UnwatchedContext), outcome.HeapLeaks, outcome.Traffic)
@@ -106,13 +115,15 @@ func (c *watched) stopTraffic(o *outcome.Outcome, p outcome.Paused, wanted bool)
 		return
 	}
 	ranges, why := c.profiler.Stop(wanted && p.NotIdle == nil && probe.Attributable(p.Launches) == nil)
-	if c.trafficDoubt = cmp.Or(p.NotIdle, why); c.trafficDoubt == nil {
+	c.trafficDoubt = cmp.Or(p.NotIdle, why)
+	if c.trafficDoubt == nil {
 		c.trafficDoubt = probe.Attribute(o.Traffic, p.Launches, ranges)
 	}
 }
 
 func (c *watched) stopHeap(o *outcome.Outcome, p outcome.Paused, wanted bool) {
-	if c.heapDoubt = cmp.Or(c.heapDoubt, p.NotIdle); c.probe == nil || p.NotIdle != nil {
+	c.heapDoubt = cmp.Or(c.heapDoubt, p.NotIdle)
+	if c.probe == nil || p.NotIdle != nil {
 		return // unloading waits for the device too
 	}
 	defer func() { c.heapDoubt = cmp.Or(c.heapDoubt, doubt.If(doubt.Failed, c.probe.Close())) }()
@@ -120,11 +131,15 @@ func (c *watched) stopHeap(o *outcome.Outcome, p outcome.Paused, wanted bool) {
 		return
 	}
 	after, why := c.probe.Read()
-	if c.heapDoubt = why; why != nil {
+	if why != nil {
+		c.heapDoubt = why
 		return
 	}
 	change, why := probe.CompareHeap(c.before, after, p.Launches)
-	if c.heapDoubt, change.Device = why, p.Device; why == nil {
-		o.Heaps = append(o.Heaps, change)
+	if why != nil {
+		c.heapDoubt = why
+		return
 	}
+	change.Device = p.Device
+	o.Heaps = append(o.Heaps, change)
 }

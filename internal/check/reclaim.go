@@ -77,7 +77,9 @@ func (c *Check) reclaimAfter() {
 	ladder.Grace = c.plan.Grace - time.Since(start)
 	ladder.GraceFirst = explicitFree
 	ladder.Failing = c.failing
-	ladder.Enough = func(idleRounds int) bool { return idleRounds >= reclaim.FewRounds && !explicitFree && !c.failing() }
+	ladder.Enough = func(idleRounds int) bool {
+		return idleRounds >= reclaim.FewRounds && !explicitFree && !c.failing()
+	}
 	ladder.Done = func(step outcome.Step) { c.collected = c.collected || step == outcome.Collect }
 	pending, err := ladder.Climb()
 	c.outcome.Pending = pending
@@ -124,7 +126,8 @@ func (c *Check) failing() bool {
 	if !c.lastPeek.taken || c.lastPeek.progress != progress {
 		v := c.verdictNow()
 		mayLeak := slices.ContainsFunc(v.Doubts, func(d verdict.Doubt) bool { return d.Is(doubt.StrayLeak) })
-		c.lastPeek = peek{taken: true, leaking: v.Has(verdict.Leak) || v.Has(verdict.CounterGrew) || mayLeak, progress: progress}
+		leaks := v.Has(verdict.Leak) || v.Has(verdict.CounterGrew)
+		c.lastPeek = peek{taken: true, leaking: leaks || mayLeak, progress: progress}
 	}
 	return c.lastPeek.leaking || c.watch.Growth() > c.plan.Max[outcome.Leaks]
 }

@@ -9,6 +9,9 @@ import (
 
 // Tell fails the test for a verdict's findings. Otherwise it logs the notes, and ends the test if there is a doubt.
 func Tell(t testing.TB, v *verdict.Verdict, notes []string) {
+	if len(v.Findings)+len(notes)+len(v.Doubts) == 0 {
+		return // Helper is a good part of what an empty check costs
+	}
 	t.Helper()
 	if err := failOrNote(t, v, notes); err != nil {
 		Stop(t, err)
@@ -17,9 +20,6 @@ func Tell(t testing.TB, v *verdict.Verdict, notes []string) {
 
 // failOrNote fails the test, or else logs the notes and returns what could not be measured.
 func failOrNote(t testing.TB, v *verdict.Verdict, notes []string) (unmeasured error) {
-	if len(v.Findings)+len(notes)+len(v.Doubts) == 0 {
-		return nil
-	}
 	t.Helper()
 	if len(v.Findings) > 0 {
 		t.Error(render.Failure(v))

@@ -29,8 +29,8 @@ func unlock() {
 	uncount()
 }
 
-// CarryContext notes the thread's current context, and returns a function that makes it current on a thread that has none.
-// Some suites make a context current in init, and count on the scheduler to start each test on that thread.
+// CarryContext notes the thread's current context, and returns a function that makes it current on a thread that
+// has none. Some suites make a context current in init, and count on the scheduler to start each test on that thread.
 func CarryContext() (resume func()) {
 	d, err := OpenDevice()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/render"
 )
 
@@ -62,11 +63,15 @@ func examine() error {
 	}
 
 	report, err := plant(planted)
+	for _, broken := range goruntime.Broken() { // after a check, since some are tested only by one
+		say("warning", "%s", render.Broken(broken))
+	}
 	if err != nil {
 		return cmp.Or(inexact, err)
 	}
 	if report.Leaked != planted {
-		return cmp.Or(inexact, fmt.Errorf("a leak of %v was measured as %v; please report this output as a bug", planted, report.Leaked))
+		const wrong = "a leak of %v was measured as %v; please report this output as a bug"
+		return cmp.Or(inexact, fmt.Errorf(wrong, planted, report.Leaked))
 	}
 	say("self-test", "planted a leak of %v, and it was caught:\n%v", planted, report.Err())
 	if inexact != nil {

@@ -1,7 +1,6 @@
 package goruntime
 
 import (
-	"runtime"
 	"sync"
 )
 
@@ -44,8 +43,8 @@ func RecordAddress() uintptr { return goroutineAddress() }
 
 // printedID is the slow way to the id: it takes microseconds.
 func printedID() uint64 {
-	var text [64]byte
-	return parseID(text[:runtime.Stack(text[:], false)])
+	text := make([]byte, 64)
+	return parseID(text[:printStacks(text, false)])
 }
 
 var idOffset = sync.OnceValue(func() uintptr { return findID(goroutineWord) })

@@ -57,7 +57,8 @@ func calibrateWalk(frames []Frame) bool {
 	}
 	var pcs [64]uintptr
 	_, gapStart := walk(&pcs[0], len(pcs), 0, 0, 1)
-	for distance := uintptr(frameBytes); distance <= maxDistance && distance+frameBytes <= gapStart; distance += wordBytes {
+	furthest := min(maxDistance+frameBytes, gapStart) // a frame must end inside the stack
+	for distance := uintptr(frameBytes); distance+frameBytes <= furthest; distance += wordBytes {
 		returnPC := stackWord(gapStart - distance - wordBytes)
 		if f := runtime.FuncForPC(returnPC - 1); f == nil || f.Name() != cgoCaller {
 			continue

@@ -103,7 +103,8 @@ func (l *Ledger) decide(c *Call) (o ownership, decided bool) {
 	return l.ownerOfWorker(c, home.scope, stream)
 }
 
-// moveToStream gives a call its stream's context, which need not be the current one. It returns the stream's entry, or nil.
+// moveToStream gives a call its stream's context, which need not be the current one.
+// It returns the stream's entry, or nil.
 func (l *Ledger) moveToStream(c *Call) *entry {
 	if c.Stream == 0 {
 		return nil
@@ -274,7 +275,8 @@ func (l *Ledger) innermost(from *Scope) *Scope {
 	return s
 }
 
-// enclosingAllRunning returns the deepest scope that holds everything which is running, and is around home or inside it.
+// enclosingAllRunning returns the deepest scope that holds everything
+// which is running, and that is either around home or inside it.
 func (l *Ledger) enclosingAllRunning(home *Scope) *Scope {
 	s := l.innermost(l.root)
 	for !home.Within(s) && !s.Within(home) {

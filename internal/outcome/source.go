@@ -65,7 +65,8 @@ type Target struct {
 // AnySize is for a Target whose size differs from run to run.
 const AnySize = -1
 
-// Delegator is a source that can charge a worker's calls to the goroutine that asked for them, with its stack beneath theirs.
+// Delegator is a source that can charge a worker's calls to the goroutine
+// that asked for them, with its stack beneath theirs.
 type Delegator interface {
 	// Delegate covers all calls until end is called.
 	Delegate(Workers) (end func())

@@ -22,6 +22,8 @@ func (a Address) library() string {
 	return path.Base(a.File.Path)
 }
 
+func (a Address) function() string { return a.File.Function(a.Offset) }
+
 // ProgramName is the Library of native code that is linked into the program.
 const ProgramName = "(this binary)"
 
@@ -29,14 +31,20 @@ func isSystem(a Address) bool {
 	return hasPrefix(a.library(), "libc.so", "libc-", "libpthread", "libstdc++", "libgcc_s", "ld-linux")
 }
 
+func isDriver(a Address) bool { return hasPrefix(a.library(), "libcuda.so", "libcupti.so") }
+
 // aboveTheDriver drops our callback, the driver and the system's libraries.
 func aboveTheDriver(native []Address) []Address {
-	if first := slices.IndexFunc(native, func(a Address) bool { return !a.File.Program }); first >= 0 && !isSystem(native[first]) {
+	// The frames up to the first shared library are our callback's, unless that is the system's: then the
+	// driver is the simulator, which is in the program too, and nativeFrames finds its end by name.
+	first := slices.IndexFunc(native, func(a Address) bool { return !a.File.Program })
+	if first >= 0 && !isSystem(native[first]) {
 		native = native[first:]
 	}
-	return slices.DeleteFunc(native, func(a Address) bool { return isSystem(a) || hasPrefix(a.library(), "libcuda.so", "libcupti.so") })
+	return slices.DeleteFunc(native, func(a Address) bool { return isSystem(a) || isDriver(a) })
 }
 
+// libraries returns the shared libraries on the stack, innermost first.
 func (s *Site) libraries() (files []string) {
 	for _, a := range s.native {
 		if !a.File.Program && !slices.Contains(files, a.library()) {
@@ -56,16 +64,18 @@ func (s *Site) Caller() string {
 	return ""
 }
 
-// recognise is the one use of symbols outside a report: what a known library's memory is for decides how it counts.
+// recognise finds the innermost known library on the stack, and what memory from this site is for.
+// That decides how the memory counts, so this is the one use of symbols outside a report.
 func (s *Site) recognise() {
+	allocates := hasPrefix(s.API, "cuMemAlloc", "cuMemHost", "cuMemCreate")
 	beneath := known.Stack{Caller: s.Caller()}
 	for _, a := range s.native {
-		l := known.Of(a.library())
+		library := known.Of(a.library())
 		if s.Library == nil {
-			s.Library = l
+			s.Library = library
 		}
-		if l != nil && l == s.Library && hasPrefix(s.API, "cuMemAlloc", "cuMemHost", "cuMemCreate") {
-			beneath.Functions = append(beneath.Functions, a.File.Function(a.Offset))
+		if allocates && library != nil && library == s.Library {
+			beneath.Functions = append(beneath.Functions, a.function())
 		}
 	}
 	if beneath.Functions != nil {
@@ -73,33 +83,45 @@ func (s *Site) recognise() {
 	}
 }
 
-// hasOwnNativeCode reports whether the program's native frames may be the user's, and more than cgo's two.
-func (s *Site) hasOwnNativeCode() bool {
-	if binding, ok := goruntime.CallerOfC(s.calls); ok && isOwn(binding) {
+// hasUsersNativeCode reports whether the native frames in the program itself may be the user's.
+func (s *Site) hasUsersNativeCode() bool {
+	if binding, found := goruntime.CallerOfC(s.calls); found && isOwn(binding) {
 		return false
 	}
-	count := 0
+	inProgram := 0
 	for _, a := range s.native {
 		if a.File.Program {
-			count++
+			inProgram++
 		}
 	}
-	return count > 2 || count > 0 && len(s.calls) == 0
+	if len(s.calls) == 0 {
+		return inProgram > 0
+	}
+	const ofCgo = 2 // a call from Go has these anyway
+	return inProgram > ofCgo
 }
 
+// simulatorEntry starts the names of the functions by which a call enters the simulator.
+const simulatorEntry = "enter_cu"
+
 func (s *Site) nativeFrames() (frames []Frame) {
-	own := s.hasOwnNativeCode()
+	showProgram := s.hasUsersNativeCode()
 	for _, a := range s.native {
-		if a.File.Program && !own {
-			continue
-		}
-		name := a.File.Function(a.Offset)
-		if a.File.Program && strings.HasPrefix(name, "enter_cu") {
-			frames = nil // all so far were the simulator's and ours
-		} else if !a.File.Program || name != "" && !goruntime.IsCgoNative(name) {
-			for _, line := range a.File.Lines(a.Offset) {
-				frames = append(frames, Frame{line.Function, line.File, line.Line, a.library()})
+		if a.File.Program {
+			if !showProgram {
+				continue
 			}
+			name := a.function()
+			if strings.HasPrefix(name, simulatorEntry) {
+				frames = nil // all so far were the simulator's and ours
+				continue
+			}
+			if name == "" || goruntime.IsCgoNative(name) {
+				continue
+			}
+		}
+		for _, line := range a.File.lines(a.Offset) {
+			frames = append(frames, Frame{line.Function, line.File, line.Line, a.library()})
 		}
 	}
 	return frames
@@ -107,13 +129,16 @@ func (s *Site) nativeFrames() (frames []Frame) {
 
 // Stripped returns a file on the stack that may be the user's and gives no lines, or "".
 func (s *Site) Stripped() string {
-	lines := map[string]bool{}
-	binding, called := goruntime.CallerOfC(s.calls)
+	hasLines := map[string]bool{}
 	for _, f := range s.Frames() {
-		lines[f.Library] = lines[f.Library] || f.File != ""
+		hasLines[f.Library] = hasLines[f.Library] || f.File != ""
 	}
+	binding, calledFromGo := goruntime.CallerOfC(s.calls)
+	programIsUsers := s.hasUsersNativeCode() && (!calledFromGo || fromGo(binding).IsUsers())
 	for _, a := range s.native {
-		if file := a.library(); !lines[file] && vendorOf(Frame{Library: file}) == "" && (!a.File.Program || s.hasOwnNativeCode() && (!called || fromGo(binding).IsUsers())) {
+		file := a.library()
+		mayBeUsers := vendorOf(Frame{Library: file}) == "" && (!a.File.Program || programIsUsers)
+		if mayBeUsers && !hasLines[file] {
 			return file
 		}
 	}

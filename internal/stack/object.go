@@ -17,7 +17,8 @@ const (
 	maxName    = 4 << 10
 )
 
-// Object is an executable or shared library as it was when the process had it loaded.
+// Object is an executable or shared library as it was when the process had it loaded. It names the functions
+// and lines of native code. It reads its file only when asked, and within bounds, since libraries can take gigabytes.
 type Object struct {
 	Path    string
 	Program bool  // it is the test binary
@@ -35,9 +36,10 @@ type symbol struct {
 	size, name uint32
 }
 
-// read calls f with the open file, unless it is gone, changed or damaged.
+// read calls use with the open file, unless it is gone, changed or damaged.
 func (f *Object) read(use func(*os.File)) {
-	defer func() { _ = recover() }() // packages elf and dwarf may panic on a malformed file, which then names nothing
+	// Packages elf and dwarf may panic on a malformed file, which then names nothing.
+	defer func() { _ = recover() }()
 	file, err := os.Open(f.Path)
 	if err != nil {
 		return
@@ -62,16 +64,31 @@ func (f *Object) index(file *os.File) {
 		return
 	}
 	f.strings = int64(image.Sections[table.Link].Offset)
-	symbols, order := bufio.NewReaderSize(io.LimitReader(table.Open(), maxSymbols*elf.Sym64Size), 1<<16), binary.LittleEndian
-	for s := make([]byte, elf.Sym64Size); ; {
-		if _, err := io.ReadFull(symbols, s); err != nil {
+	symbols := bufio.NewReaderSize(io.LimitReader(table.Open(), maxSymbols*elf.Sym64Size), 1<<16)
+	for raw := make([]byte, elf.Sym64Size); ; {
+		if _, err := io.ReadFull(symbols, raw); err != nil {
 			break
 		}
-		if elf.ST_TYPE(s[4]) == elf.STT_FUNC && order.Uint64(s[16:]) > 0 {
-			f.functions = append(f.functions, symbol{order.Uint64(s[8:]), uint32(order.Uint64(s[16:])), order.Uint32(s)})
+		// The layout is elf.Sym64's. Decoding that by reflection would take seconds for a large library.
+		order := binary.LittleEndian
+		name, info, start, size := order.Uint32(raw), raw[4], order.Uint64(raw[8:]), order.Uint64(raw[16:])
+		if elf.ST_TYPE(info) == elf.STT_FUNC && size > 0 {
+			f.functions = append(f.functions, symbol{start, uint32(size), name})
 		}
 	}
 	slices.SortFunc(f.functions, func(a, b symbol) int { return cmp.Compare(a.start, b.start) })
+}
+
+// symbolAt returns the function that holds an address.
+func (f *Object) symbolAt(address uint64) (s symbol, found bool) {
+	after, _ := slices.BinarySearchFunc(f.functions, address+1, func(s symbol, at uint64) int {
+		return cmp.Compare(s.start, at)
+	})
+	if after == 0 {
+		return s, false
+	}
+	s = f.functions[after-1]
+	return s, address-s.start < uint64(s.size)
 }
 
 // Function returns the mangled name of the function at an address of the file, or "".
@@ -82,13 +99,13 @@ func (f *Object) Function(address uint64) (name string) {
 		f.indexed = true
 		f.read(f.index)
 	}
-	after, _ := slices.BinarySearchFunc(f.functions, address+1, func(fn symbol, at uint64) int { return cmp.Compare(fn.start, at) })
-	if after == 0 || address-f.functions[after-1].start >= uint64(f.functions[after-1].size) {
+	s, found := f.symbolAt(address)
+	if !found {
 		return ""
 	}
 	f.read(func(file *os.File) {
 		text := make([]byte, maxName)
-		n, _ := file.ReadAt(text, f.strings+int64(f.functions[after-1].name)) // the last name ends before the buffer does
+		n, _ := file.ReadAt(text, f.strings+int64(s.name)) // the last name ends before the buffer does
 		text, _, _ = bytes.Cut(text[:n], []byte{0})
 		name = string(text)
 	})

@@ -29,8 +29,8 @@ type debugInfo struct {
 	known  map[uint64][]sourceLine
 }
 
-// Lines returns the function at an address and those inlined there, innermost first. What is not known is empty.
-func (f *Object) Lines(address uint64) []sourceLine {
+// lines returns the function at an address and those inlined there, innermost first. What is not known is empty.
+func (f *Object) lines(address uint64) []sourceLine {
 	name := f.Function(address)
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -47,7 +47,8 @@ func (f *Object) Lines(address uint64) []sourceLine {
 	if d.data != nil && d.spent < maxDebugTime {
 		lines = d.find(address, name)
 	}
-	d.known[address], d.spent = lines, d.spent+time.Since(start)
+	d.known[address] = lines
+	d.spent += time.Since(start)
 	return lines
 }
 
@@ -85,14 +86,11 @@ func (d *debugInfo) find(address uint64, name string) (lines []sourceLine) {
 		}
 		return file.Name
 	}
-	// SeekPC would need the table's sequences in order, which those of C++ are not.
-	var at, next dwarf.LineEntry
-	for at.EndSequence = true; table.Next(&next) == nil && (at.EndSequence || address < at.Address || address >= next.Address); {
-		at = next
-	}
-	if at.EndSequence {
+	at, found := lineAt(table, address)
+	if !found {
 		return lines
 	}
+	// Each inlined call that holds the address gives its caller a line, and adds a frame inside that.
 	for e, _ := entries.Next(); e != nil && e.Tag != dwarf.TagCompileUnit; e, _ = entries.Next() {
 		if e.Tag != dwarf.TagInlinedSubroutine {
 			continue
@@ -111,9 +109,22 @@ func (d *debugInfo) find(address uint64, name string) (lines []sourceLine) {
 	return lines
 }
 
+// lineAt returns the row of a line table that covers an address. LineReader.SeekPC
+// would need the table's sequences in order, which those of C++ are not.
+func lineAt(table *dwarf.LineReader, address uint64) (row dwarf.LineEntry, found bool) {
+	row.EndSequence = true
+	for next := new(dwarf.LineEntry); table.Next(next) == nil; row = *next {
+		if !row.EndSequence && row.Address <= address && address < next.Address {
+			break
+		}
+	}
+	return row, !row.EndSequence
+}
+
 // nameOf follows an inlined call to the declaration that has its name.
 func (d *debugInfo) nameOf(e *dwarf.Entry) string {
-	for range 4 {
+	const maxLinks = 4
+	for range maxLinks {
 		for _, attribute := range []dwarf.Attr{dwarf.AttrLinkageName, dwarf.AttrName} {
 			if name, ok := e.Val(attribute).(string); ok {
 				return name
@@ -125,7 +136,8 @@ func (d *debugInfo) nameOf(e *dwarf.Entry) string {
 		}
 		entries := d.data.Reader()
 		entries.Seek(origin)
-		if e, _ = entries.Next(); e == nil {
+		e, _ = entries.Next()
+		if e == nil {
 			break
 		}
 	}

@@ -1,4 +1,3 @@
-// Package stack says who is calling: the goroutine, its scope label and its call site.
 package stack
 
 import (
@@ -28,9 +27,9 @@ type Site struct {
 	Labelled      bool // it is beneath pprof.Do
 
 	Library              *known.Library // that it is beneath, if any
-	DeviceUse, PinnedUse known.Use
+	DeviceUse, PinnedUse known.Use      // what memory from here is for, to that library
 
-	native []Address
+	native []Address         // innermost first, from above the driver
 	calls  []goruntime.Frame // all Go frames
 
 	frames, shown lazy[[]Frame]
@@ -112,7 +111,7 @@ func (s *Site) Key() string {
 	return s.key.get(func() string {
 		key := []byte(s.Line())
 		for _, a := range s.native {
-			if !a.File.Program || s.hasOwnNativeCode() {
+			if !a.File.Program || s.hasUsersNativeCode() {
 				key = fmt.Appendf(key, " %x:%x", a.File.Stamp, a.Offset)
 			}
 		}
@@ -120,31 +119,41 @@ func (s *Site) Key() string {
 	})
 }
 
-// Line is the same for sites that have the same Go frames and libraries, whichever way native code took to the driver.
+// Line is the same for sites that have the same Go frames and libraries,
+// whichever way native code took to the driver.
 func (s *Site) Line() string {
 	return s.line.get(func() string { return fmt.Sprint(s.API, s.goFrames(), s.libraries()) })
 }
 
-// Has reports whether a Go function of this full name, or this shared library, is on the stack.
+// Has reports whether a Go function of this full name, a native function, or a shared library is on the stack.
 // A generic function may be named without its brackets, and a library without its version or ".so".
 func (s *Site) Has(name string) bool {
-	return s.hasFunction(name) || slices.ContainsFunc(s.native, func(a Address) bool { return NamesLibrary(name, a.library()) }) ||
-		!strings.Contains(name, ".") && slices.ContainsFunc(s.native, func(a Address) bool { return a.File.Function(a.Offset) == name })
+	inLibrary := func(a Address) bool { return namesLibrary(name, a.library()) }
+	if s.hasFunction(name) || slices.ContainsFunc(s.native, inLibrary) {
+		return true
+	}
+	mayBeNative := !strings.Contains(name, ".") // only then are the symbols worth reading
+	return mayBeNative && slices.ContainsFunc(s.native, func(a Address) bool { return a.function() == name })
 }
 
-// NamesLibrary reports whether a user's name stands for a library's file.
-func NamesLibrary(name, file string) bool {
+// namesLibrary reports whether a user's name stands for a library's file:
+// "libcufft" and "libcufft.so" both do for "libcufft.so.11".
+func namesLibrary(name, file string) bool {
 	name = path.Base(name)
-	return file == name || strings.HasPrefix(file, name+".") && strings.Contains(file[:min(len(file), len(name)+3)], ".so")
+	version, isPrefix := strings.CutPrefix(file, name+".")
+	return file == name || isPrefix && (strings.Contains(name, ".so") || strings.HasPrefix(version, "so"))
 }
 
 func (s *Site) hasFunction(name string) bool {
 	name = withoutTypeArguments(name)
-	return slices.ContainsFunc(s.calls, func(f goruntime.Frame) bool { return withoutTypeArguments(f.Function) == name })
+	return slices.ContainsFunc(s.calls, func(f goruntime.Frame) bool {
+		return withoutTypeArguments(f.Function) == name
+	})
 }
 
 func withoutTypeArguments(name string) string {
-	if open, shut := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']'); 0 <= open && open < shut {
+	open, shut := strings.IndexByte(name, '['), strings.LastIndexByte(name, ']')
+	if 0 <= open && open < shut {
 		return name[:open] + name[shut+1:]
 	}
 	return name

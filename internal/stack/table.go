@@ -13,7 +13,7 @@ import (
 const (
 	// MaxDepth is the depth past which a site keeps only one of each call in the middle of its stack.
 	MaxDepth  = 96
-	outermost = 24
+	outermost = 24 // of those, the frames that are kept whole at the outer end
 	// maxCached is the number of sites at which the table starts afresh. A site
 	// that it forgets lives on in its entries, and its successor has the same Key.
 	maxCached = 1 << 14
@@ -25,6 +25,7 @@ type Native struct {
 	Resolve func(id uintptr) []Address // called once for each new site
 }
 
+// record is a site in the table, with what a call must match to get it.
 type record struct {
 	hash   uint64
 	key    []uintptr
@@ -61,6 +62,7 @@ func here(api string, native Native, inCallback bool) *Site {
 	return intern(callers(&buffer), true, api, native)
 }
 
+// intern returns the one site for a key. A key from runtime.Callers is exact, and serves for its frames too.
 func intern(key []uintptr, exact bool, api string, native Native) *Site {
 	goruntime.MergeAllocsPerRun(key)
 	hash := uint64(native.ID)
@@ -92,8 +94,10 @@ func intern(key []uintptr, exact bool, api string, native Native) *Site {
 	return r.site
 }
 
+// makeRoom counts a new site, and empties the table if it is full.
 func makeRoom() {
-	if table.count++; table.count <= maxCached {
+	table.count++
+	if table.count <= maxCached {
 		return
 	}
 	table.count, table.joined = 1, nil
@@ -110,11 +114,13 @@ func Join(inner, outer *Site) *Site {
 	if site := table.joined[key]; site != nil {
 		return site
 	}
-	if makeRoom(); table.joined == nil {
+	makeRoom()
+	if table.joined == nil {
 		table.joined = map[joint]*Site{}
 	}
 	table.joined[key] = &Site{
-		API: inner.API, Root: outer.Root, Library: inner.Library, DeviceUse: inner.DeviceUse, PinnedUse: inner.PinnedUse,
+		API: inner.API, Root: outer.Root,
+		Library: inner.Library, DeviceUse: inner.DeviceUse, PinnedUse: inner.PinnedUse,
 		native: inner.native, calls: slices.Concat(inner.calls, outer.calls),
 	}
 	return table.joined[key]
@@ -134,7 +140,8 @@ func callers(buffer *[MaxDepth]uintptr) []uintptr {
 	kept, seen := slices.Clone(all[:MaxDepth-outermost]), map[uintptr]bool{}
 	for _, pc := range all[len(kept) : len(all)-outermost] {
 		if !seen[pc] {
-			seen[pc], kept = true, append(kept, pc)
+			seen[pc] = true
+			kept = append(kept, pc)
 		}
 	}
 	return append(kept, all[len(all)-outermost:]...)

@@ -46,7 +46,7 @@ type rule struct {
 // excuses is the one place that decides what is a leak. The first row that applies gives a holding its excuse.
 // That goes for the ledger's holdings, for the parts of what the gauge reads, and for a Counter's growth.
 //
-// Reclaim does not wait for the holdings of the first three rows (see ledger.Left), since none of them can fail a check.
+// Reclaim does not wait for the holdings of the first three rows, since none of them can fail a check: see ledger.Left.
 var excuses = []rule{
 	{Slab, isSlab, Kept, hidesItsBlocks, InDoubt},
 	{LibrarysOwn, isLibrarysOwn, Kept, nil, Kept},

@@ -62,8 +62,8 @@ func (v *Verdict) doubtShared() {
 func (v *Verdict) doubtSlabs() {
 	hiding := v.Alive.Where(func(h Holding) bool { return h.Excuse == Slab && h.Effect == InDoubt })
 	if len(hiding) > 0 {
-		largest := hiding[0]
-		v.doubt(outcome.Leaks, &doubt.Doubt{Cause: doubt.PinnedPool, Library: largest.Site.Library, Count: largest.Bytes})
+		why := &doubt.Doubt{Cause: doubt.PinnedPool, Library: hiding[0].Site.Library, Count: hiding[0].Bytes}
+		v.doubt(outcome.Leaks, why)
 	}
 }
 

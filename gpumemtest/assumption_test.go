@@ -1,0 +1,117 @@
+package gpumemtest_test
+
+import (
+	"context"
+	"runtime"
+	"runtime/pprof"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
+)
+
+// inChangedGo runs a test in a process in which one of gpumem's assumptions does not hold.
+func inChangedGo(t *testing.T, a *goruntime.Assumption, w want, body func(*testing.T, *cudatest.GPU)) {
+	cudatest.Child(t, w, func(t *testing.T) {
+		a.Fail()
+		body(t, cudatest.Open(t))
+	})
+}
+
+// Whatever else Go changes, a serial test of one goroutine gets a verdict, and the change is named.
+func TestChangedGoStillJudgesAPlainTest(t *testing.T) {
+	t.Parallel()
+	for _, a := range goruntime.Assumptions {
+		w := want{Status: "FAIL", Says: []string{"the clean one passed", "leaked 1 B"}}
+		switch {
+		case a == goruntime.GoroutineIDs, a == goruntime.HeapStaysPut:
+			w = want{Status: "SKIP", Omits: []string{"the clean one passed"}}
+		case a == goruntime.FinalizerCounts:
+			w = want{Status: "SKIP", Says: []string{"the clean one passed"}}
+		}
+		if a.Cost != "" {
+			w.Says = append(w.Says, "gpumem relies on "+a.Name)
+		}
+		t.Run(a.Name, func(t *testing.T) {
+			inChangedGo(t, a, w, func(t *testing.T, g *cudatest.GPU) {
+				gpumemtest.Run(t, func() { g.Free(g.Alloc(2)) }, gpumemtest.MaxPeak(2))
+				if !t.Failed() {
+					t.Log("the clean one passed")
+				}
+				gpumemtest.Check(t, gpumemtest.Grace(0))
+				g.Alloc(1)
+			})
+		})
+	}
+}
+
+func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
+	t.Parallel()
+	doubted := want{Status: "SKIP", Says: []string{"could not measure"}}
+	leavesWorkOut := func(t *testing.T, g *cudatest.GPU) {
+		do := worker(t)
+		gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.OwnGoroutines())
+	}
+	explicitFree := func(t *testing.T, g *cudatest.GPU) {
+		gpumemtest.Run(t, func() { g.Free(g.Alloc(1)) }, gpumemtest.ExplicitFree())
+	}
+	for name, c := range map[string]struct {
+		*goruntime.Assumption
+		want
+		body func(*testing.T, *cudatest.GPU)
+	}{
+		"a check on a goroutine counts for the outer": {goruntime.Labels, doubted, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Run(t, func() {
+				onGoroutine(func() { _, _ = gpumemtest.Measure(func() { g.Free(g.Alloc(2)) }) })
+			}, gpumemtest.MaxPeak(1))
+		}},
+		"a subtest after the label is lost": {goruntime.Creators, doubted, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Check(t)
+			pprof.Do(context.Background(), pprof.Labels(), func(context.Context) {
+				t.Run("sub", func(*testing.T) { g.Alloc(1) })
+			})
+		}},
+		"left out, without creators": {goruntime.Creators, doubted, leavesWorkOut},
+		"left out, without ids in C": {goruntime.GoroutineRecord, doubted, leavesWorkOut},
+		"a finalizer's root":         {goruntime.FinalizerRoots, doubted, explicitFree},
+		"a goroutine's root":         {goruntime.GoroutineRoots, doubted, explicitFree},
+		"finalizers still get their time": {goruntime.FinalizerCounts, want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Run(t, func() { abandon(g, 1) })
+		}},
+		"a finalizer may have asked a worker": {goruntime.FinalizerCounts, doubted, func(t *testing.T, g *cudatest.GPU) {
+			do := worker(t)
+			gpumemtest.Run(t, func() {
+				runtime.AddCleanup(new(*int), func(address uintptr) { do(func() { g.Free(address) }) }, g.Alloc(1))
+			}, gpumemtest.ExplicitFree(), gpumemtest.Grace(0))
+		}},
+		"a leak that may be ignored": {goruntime.CgoCalls, doubted, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Run(t, func() { g.Alloc(1) }, gpumemtest.IgnoreLeak("some.Function"), gpumemtest.Grace(0))
+		}},
+		"any test may be parallel": {goruntime.ParallelFlag, doubted, func(t *testing.T, g *cudatest.GPU) {
+			do := worker(t)
+			gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
+		}},
+		"but an ended goroutine is its own": {goruntime.ParallelFlag, want{Status: "FAIL"}, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Run(t, func() { onGoroutine(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
+		}},
+		"parallel subtests of a block": {goruntime.SubtestList, doubted, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Run(t, func() {
+				t.Run("sub", func(t *testing.T) { t.Parallel(); g.Alloc(1) })
+			})
+		}},
+		"a doubt loses no panic": {goruntime.PanicFrames, want{Status: "FAIL", Exit: 2, Says: []string{"panic: oops"}}, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Check(t, gpumemtest.MaxCopied(0))
+			launchEditedGraph(g)
+			panic("oops")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.Says = append([]string{"gpumem relies on " + c.Name}, c.Says...)
+			if c.Assumption == goruntime.SubtestList {
+				c.Says = []string{"the block started parallel subtests"}
+			}
+			inChangedGo(t, c.Assumption, c.want, c.body)
+		})
+	}
+}

@@ -1,0 +1,158 @@
+package goruntime
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+var fieldAssumptions = []*Assumption{ParallelFlag, TestParents, TestPauses, SubtestList, SkipFlag, SubtestNames}
+
+// withoutField plays a Go in which one private field of package testing has another name.
+func withoutField(t *testing.T, name string) {
+	retest(t, fieldAssumptions...)
+	layout := *testFields()
+	found := reflect.ValueOf(&layout).Elem().FieldByName(name).FieldByName("found")
+	*(*bool)(found.Addr().UnsafePointer()) = false
+	set(t, &testFields, func() *testLayout { return &layout })
+}
+
+func TestMissingFieldCostsOnlyItsOwnAssumptions(t *testing.T) {
+	for name, want := range map[string][]*Assumption{
+		"isParallel": {ParallelFlag},
+		"parent":     {TestParents},
+		"start":      {TestPauses},
+		"running":    {TestPauses},
+		"state":      {TestPauses, SubtestNames},
+		"sub":        {SubtestList},
+		"skipped":    {SkipFlag},
+		"mu":         {SkipFlag},
+		"match":      {SubtestNames},
+		"subNames":   {SubtestNames},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withoutField(t, name)
+			if got := Broken(); !slices.Equal(got, want) {
+				t.Errorf("%d assumptions are broken, want %d", len(got), len(want))
+			}
+		})
+	}
+}
+
+func TestFieldMustHaveItsNameTypeAndPlace(t *testing.T) {
+	type common struct {
+		mu         sync.Mutex
+		skipped    bool
+		inParallel bool
+		start      struct{ now time.Time }
+	}
+	type moved struct{ sub []*testing.T }
+	type changed struct {
+		common
+		moved
+		parent int
+	}
+	l := layoutOf(reflect.TypeOf(&changed{common{sync.Mutex{}, true, true, struct{ now time.Time }{}}, moved{nil}, 0}).Elem())
+	got := []bool{l.skipped.found, l.start.found, l.mu.found, l.isParallel.found, l.sub.found, l.parent.found, l.running.found}
+	if want := []bool{true, true, false, false, false, false, false}; !slices.Equal(got, want) {
+		t.Errorf("found %v, want %v", got, want)
+	}
+}
+
+func TestPauseIsSeenFromParallelUntilTheTestGoesOn(t *testing.T) {
+	var sub *Test
+	expect := func(when string, wantNow, wantAgain bool) {
+		if now, again := sub.Paused(); now != wantNow || again != wantAgain {
+			t.Errorf("%s: paused %t, ask again %t", when, now, again)
+		}
+	}
+	t.Run("parent", func(t *testing.T) {
+		t.Run("sub", func(t *testing.T) {
+			sub = TestOf(t)
+			expect("before", false, true)
+			t.Parallel()
+			expect("after", false, false)
+		})
+		expect("during", true, true)
+	})
+}
+
+func TestDepthIsNeverTooLowForAMissingField(t *testing.T) {
+	// The parallel test runs alone, which is all that makes its depth 0 where everything is known.
+	for name, want := range map[string]struct{ serial, parallel int }{
+		"skipped": {0, 0}, "running": {0, 1}, "start": {0, 1}, "isParallel": {2, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withoutField(t, name)
+			if got := TestOf(t).ParallelDepth(); got != want.serial {
+				t.Errorf("a serial test has depth %d, want %d", got, want.serial)
+			}
+			t.Run("sub", func(t *testing.T) {
+				t.Parallel()
+				if got := TestOf(t).ParallelDepth(); got != want.parallel {
+					t.Errorf("a parallel test has depth %d, want %d", got, want.parallel)
+				}
+			})
+		})
+	}
+}
+
+func TestParallelSubtestsAreCountedWithOrWithoutTheirList(t *testing.T) {
+	for _, missing := range []string{"skipped", "sub"} {
+		t.Run(missing, func(t *testing.T) {
+			withoutField(t, missing)
+			test := TestOf(t)
+			t.Run("serial", func(*testing.T) {})
+			if n := test.ParallelSubtests(); n != 0 || test.CleanupMaySkip() != (missing != "sub") {
+				t.Errorf("%d are counted before any, or skipping is judged wrongly", n)
+			}
+			t.Run("parallel", (*testing.T).Parallel)
+			if n := test.ParallelSubtests(); n != 1 || test.CleanupMaySkip() {
+				t.Errorf("%d are counted of one, or a cleanup may skip", n)
+			}
+		})
+	}
+}
+
+func TestMarkSkippedSkipsAndGoesOn(t *testing.T) {
+	var marked, skipped bool
+	t.Run("marked", func(t *testing.T) { marked, skipped = TestOf(t).MarkSkipped(), t.Skipped() })
+	if !marked || !skipped {
+		t.Errorf("marked %t, skipped %t", marked, skipped)
+	}
+	withoutField(t, "mu")
+	if TestOf(t).MarkSkipped() || t.Skipped() {
+		t.Error("it was marked without its lock")
+	}
+}
+
+func TestRootAndStartedSubtests(t *testing.T) {
+	type wrapper struct{ testing.TB }
+	test := TestOf(wrapper{t})
+	t.Run("ran", func(*testing.T) {})
+	if test.Root().Name() != "" || !test.Started(t.Name()+"/ran") || test.Started(t.Name()+"/gone") {
+		t.Error("the root or a subtest is not recognised")
+	}
+	withoutField(t, "subNames")
+	withoutField(t, "parent")
+	if test.Root() != nil || !test.Started(t.Name()+"/gone") {
+		t.Error("what is not known must not count as gone")
+	}
+}
+
+func TestSecondRunFailsNobody(t *testing.T) {
+	var name string
+	TestOf(t).Apart()(func(*testing.T) {}, func(t *testing.T) {
+		name = t.Name()
+		t.Error("unseen")
+	})
+	if name != t.Name() {
+		t.Errorf("it ran as %q", name)
+	}
+	retest(t, SecondRun)
+	if TestOf(new(testing.T)).Apart() != nil || SecondRun.Holds() { // it has no state to copy
+		t.Error("a test without its private state can be run again")
+	}
+}
