@@ -10,6 +10,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // The ledger mirrors the driver, and may be wrong in some corner. So the driver is the second
@@ -54,7 +55,7 @@ func (t *Tracer) blind(c *ledger.Call, why *doubt.Doubt) {
 // audit reads the counts. Graph memory is counted until it is trimmed, which only a closing audit does.
 func (t *Tracer) audit(closing bool) *audit {
 	a, last := &audit{devices: map[int]count{}}, cmp.Or(t.last.Load(), &audit{})
-	begun := beginStill()
+	begun := hook.BeginQuiet()
 	busy := t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
 		now := count{Pools: t.meter.Pools(ctx, device, pools), held: t.ledger.Held(device)}
 		beyond := func() int64 { return max(now.GraphUsed-now.held.Graphed-int64(now.held.Graphs)*graphStep, 0) }
@@ -68,7 +69,7 @@ func (t *Tracer) audit(closing bool) *audit {
 		a.devices[device] = now
 	})
 	a.lagging, a.poolsFound = t.lagging.Load(), t.poolsFound.Load()
-	if a.still = endStill(begun) && busy == nil; a.still {
+	if a.still = begun.End() && busy == nil; a.still {
 		if t.last.Swap(a); a.unexplained(last) != nil {
 			t.doubts.Add(1)
 		}
@@ -121,8 +122,8 @@ func (t *Tracer) confirm(s *ledger.Scope, waited bool) (gone int) {
 			return
 		}
 		// A free that is still on its way to the ledger says who made it.
-		begun := beginStill()
-		defer endStill(begun)
+		begun := hook.BeginQuiet()
+		defer begun.End()
 		t.CatchUp()
 		for _, a := range missing {
 			if t.ledger.Free(a.Kind, a.Address, a.Tick, goruntime.OtherRoot).Size > 0 {

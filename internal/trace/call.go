@@ -5,6 +5,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // call is one driver call, as seen from its callback.
@@ -13,13 +14,13 @@ type call struct {
 	row      *row
 	result   int
 	injected bool
-	queued   bool   // it is being taken in later, perhaps on another goroutine
-	endings  uint64 // see gpumem_ask_begin
+	queued   bool // it is being taken in later, perhaps on another goroutine
+	endings  hook.Endings
 
-	params, symbol, native, thread uintptr
+	params, symbol, nativeStack, thread uintptr
 }
 
-func (c *call) has(r role) bool { return c.row.params[r].name != "" }
+func (c *call) has(r role) bool { return c.row.has(r) }
 
 // arg returns a parameter, or 0 if the function has none in that role.
 func (c *call) arg(r role) uintptr {
@@ -53,7 +54,7 @@ func (c *call) setStream(s uintptr) {
 }
 
 func (c *call) site() *stack.Site {
-	native := stack.Native{ID: c.native, Resolve: nativeFrames}
+	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames}
 	if c.queued {
 		return stack.OffGo(c.row.api, native)
 	}
@@ -69,8 +70,8 @@ func (c *call) findCaller() {
 // ask puts a question about a call's handles to the driver.
 func (t *Tracer) ask(c *call, name string, args ...uintptr) (cuda.Reply, int) {
 	if c.queued {
-		defer endAsk()
-		if !beginAsk(c.endings) {
+		defer hook.EndQuery()
+		if !hook.BeginQuery(c.endings) {
 			return cuda.Reply{}, cuda.NotSupported
 		}
 	}
@@ -110,7 +111,7 @@ func (t *Tracer) locate(c *call) {
 func (t *Tracer) returned(c *call) {
 	c.setStream(c.arg(stream))
 	if c.row.action == beginCapture {
-		defer turnSwitch(switchCaptures, -1)
+		defer hook.Captures.Lower()
 	}
 	if c.injected {
 		t.injectedInto(c)

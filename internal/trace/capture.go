@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // capture is an open stream capture. A callback may not ask the driver about
@@ -90,7 +91,7 @@ func (t *Tracer) followCapture(c *call) (madeGraph bool) {
 		}
 		t.byStream[key] = &capture{origin: c.Stream, context: c.Context, into: c.arg(handle), born: c.Tick, joined: map[uintptr]uint64{}}
 		t.captures.Add(1)
-		turnSwitch(switchCaptures, 1)
+		hook.Captures.Raise()
 	case action == recordEvent && (open == nil || c.arg(narrow)&cuda.EventExternal != 0):
 		delete(t.byEvent, c.arg(handle))
 	case action == recordEvent:
@@ -134,7 +135,7 @@ func (t *Tracer) closeCapture(open *capture) {
 	maps.DeleteFunc(t.byStream, func(_ streamKey, c *capture) bool { return c == open })
 	maps.DeleteFunc(t.byEvent, func(_ uintptr, c *capture) bool { return c == open })
 	t.captures.Add(-1)
-	turnSwitch(switchCaptures, -1)
+	hook.Captures.Lower()
 }
 
 // inOrder moves each free that precedes its own allocation to the end.

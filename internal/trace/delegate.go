@@ -7,6 +7,7 @@ import (
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // delegation is a goroutine for which a worker acts.
@@ -61,7 +62,7 @@ func (t *Tracer) delegate(w outcome.Workers, queued outcome.Queued) *delegation 
 	t.current = append(t.current, d)
 	t.delegated.Add(1)
 	if queued.API != "" {
-		turnSwitch(switchDetails, 1) // or we would miss the call, and take a later one for it
+		hook.Details.Raise() // or we would miss the call, and take a later one for it
 	}
 	return d
 }
@@ -70,7 +71,7 @@ func (t *Tracer) dropDelegation(d *delegation) {
 	t.current = slices.DeleteFunc(t.current, func(other *delegation) bool { return other == d })
 	t.delegated.Add(-1)
 	if d.queued.API != "" {
-		turnSwitch(switchDetails, -1)
+		hook.Details.Lower()
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // A process's memory rises only inside driver calls, so reading it at each return misses no spike.
@@ -76,7 +77,7 @@ func (t *Tracer) follow(s *ledger.Scope) *footprint {
 	defer t.sampling.Unlock()
 	t.following = append(t.following, f)
 	t.followed.Add(1)
-	turnSwitch(switchLockstep, 1)
+	hook.Lockstep.Raise()
 	return f
 }
 
@@ -85,7 +86,7 @@ func (t *Tracer) unfollow(f *footprint) {
 	defer t.sampling.Unlock()
 	t.following = slices.DeleteFunc(t.following, func(other *footprint) bool { return other == f })
 	t.followed.Add(-1)
-	turnSwitch(switchLockstep, -1)
+	hook.Lockstep.Lower()
 }
 
 func (t *Tracer) sampleFootprints(c *call) {

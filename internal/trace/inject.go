@@ -10,6 +10,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // injection counts a scope's allocating calls, and makes one of them fail.
@@ -30,14 +31,14 @@ func (t *Tracer) Inject(scope *ledger.Scope, target outcome.Target) (stop func()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.armed = append(t.armed, in)
-	turnSwitch(switchInjections, 1)
+	hook.Injections.Raise()
 	return func() outcome.Injection {
 		t.CatchUp()
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if i := slices.Index(t.armed, in); i >= 0 {
 			t.armed = slices.Delete(t.armed, i, i+1)
-			turnSwitch(switchInjections, -1)
+			hook.Injections.Lower()
 		}
 		return in.Injection
 	}
@@ -86,8 +87,8 @@ func (t *Tracer) injectedInto(c *call) {
 	}
 }
 
-// missedInjection is for an allocation on a native thread that could not wait for our answer.
-func (t *Tracer) missedInjection() {
+// MissedQuestion implements hook.Handler.
+func (t *Tracer) MissedQuestion() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.armed {
@@ -103,7 +104,7 @@ func (t *Tracer) ProveInjection() *doubt.Doubt {
 }
 
 func (t *Tracer) failOwnAllocation(context uintptr) (err error) {
-	t.inMode(modeOursFailing, func() {
+	hook.InMode(hook.Failing, func() {
 		var address uintptr
 		switch address, err = t.driver.Get(context, "cuMemAlloc_v2", cuda.Out, 1); {
 		case cuda.Code(err) == cuda.OutOfMemory:

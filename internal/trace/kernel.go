@@ -123,8 +123,8 @@ func (t *Tracer) load(c *call) {
 	}
 }
 
-func (t *Tracer) moduleLoaded(c *call, n notice) {
-	if users := heapUsers(cuda.ForeignSlice[byte](c.params, n.size)); len(users) > 0 {
+func (t *Tracer) moduleLoaded(c *call, codeBytes int, asked bool) {
+	if users := heapUsers(cuda.ForeignSlice[byte](c.params, codeBytes)); len(users) > 0 {
 		t.mu.Lock()
 		if t.heapUsers == nil {
 			t.heapUsers = map[string]bool{}
@@ -134,8 +134,8 @@ func (t *Tracer) moduleLoaded(c *call, n notice) {
 		}
 		t.mu.Unlock()
 	}
-	if !n.asked {
+	if !asked {
 		c.findCaller()
-		t.ledger.LoadedCode(&c.Call, int64(n.size))
+		t.ledger.LoadedCode(&c.Call, int64(codeBytes))
 	}
 }

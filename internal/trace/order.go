@@ -9,6 +9,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // order logs launches by context, for a scope that probes the heap or counts traffic.
@@ -30,7 +31,7 @@ func (t *Tracer) Order(s *ledger.Scope) outcome.Order {
 	defer t.mu.Unlock()
 	t.ordering = append(t.ordering, o)
 	t.ordered.Add(1)
-	turnSwitch(switchSerialisers, 1)
+	hook.SerialLaunches.Raise()
 	return o
 }
 
@@ -39,15 +40,15 @@ func (o *order) Stop() {
 	defer o.t.mu.Unlock()
 	o.t.ordering = slices.DeleteFunc(o.t.ordering, func(other *order) bool { return other == o })
 	o.t.ordered.Add(-1)
-	turnSwitch(switchSerialisers, -1)
+	hook.SerialLaunches.Lower()
 }
 
 func (o *order) Pause(contexts []cuda.Context, f func(outcome.Paused)) (logs map[cuda.Context]*outcome.Launches, busy *doubt.Doubt) {
 	t := o.t
-	if !takeTurn() {
+	if !hook.LockLaunches() {
 		return nil, doubt.Of(doubt.Busy)
 	}
-	defer giveTurn()
+	defer hook.UnlockLaunches()
 	t.CatchUp()
 	t.mu.Lock()
 	logs, o.logs = o.logs, map[cuda.Context]*outcome.Launches{}

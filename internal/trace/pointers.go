@@ -4,10 +4,10 @@ import (
 	"unsafe"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
-// pointer mirrors gpumem_pointer: what a queued event must copy, since decoding reads it.
-type pointer struct{ offset, bytes, countOffset, countBytes, inner uintptr }
+// This file tells the hook what a queued event must copy: all that the handlers of its action read.
 
 // descBytes is how much of what desc points to is read, for each action that reads any.
 var descBytes = map[action]uintptr{
@@ -32,41 +32,50 @@ var descBytes = map[action]uintptr{
 	instantiate:      8,
 }
 
-func (r *row) paramsBytes() uintptr {
-	var bytes uintptr
-	for role, p := range r.params {
-		if width := uintptr(8); p.name != "" {
-			if role == int(narrow) {
-				width = 4
-			}
-			bytes = max(bytes, p.offset+width)
+func (r *row) paramsBytes() (bytes uintptr) {
+	for each := range roles {
+		if r.has(each) {
+			bytes = max(bytes, r.params[each].offset+each.width())
 		}
 	}
 	return bytes
 }
 
-// pointers lists out first.
-func (r *row) pointers() (all []pointer) {
-	if r.params[out].name != "" {
-		all = append(all, pointer{offset: r.params[out].offset, bytes: 8})
+// pointers lists the parameters whose targets are read.
+func (r *row) pointers() (all []hook.Pointer) {
+	if r.has(out) {
+		all = append(all, hook.Pointer{Offset: r.params[out].offset, Bytes: 8})
 	}
-	each := pointer{bytes: descBytes[r.action]}
-	switch {
-	case r.name == "cuGraphAddKernelNode":
-		each.bytes = unsafe.Offsetof(cuda.KernelNode{}.Kernel)
-	case r.action == launchOnDevices:
-		each.countOffset, each.countBytes = r.params[narrow].offset, 4
-	case (r.action == copyBatch || r.action == copy3DBatch) && r.params[size].name != "":
-		each.countOffset, each.countBytes = r.params[size].offset, 8
-	}
-	for _, p := range r.params[desc : desc3+1] {
-		if each.offset = p.offset; p.name != "" {
-			all = append(all, each)
+	for _, each := range []role{desc, desc2, desc3} {
+		if r.has(each) {
+			all = append(all, r.descPointer(each))
 		}
 	}
 	if r.action == launchConfigured {
 		var config cuda.LaunchConfig
-		all = append(all, pointer{unsafe.Offsetof(config.Attributes), unsafe.Sizeof(cuda.LaunchAttribute{}), unsafe.Offsetof(config.Count), 4, 1})
+		all = append(all, hook.Pointer{
+			Offset: unsafe.Offsetof(config.Attributes), Bytes: unsafe.Sizeof(cuda.LaunchAttribute{}),
+			CountOffset: unsafe.Offsetof(config.Count), CountBytes: unsafe.Sizeof(config.Count),
+			Nested: true,
+		})
 	}
 	return all
+}
+
+func (r *row) descPointer(which role) hook.Pointer {
+	p := hook.Pointer{Offset: r.params[which].offset, Bytes: descBytes[r.action]}
+	countedBy := func(count role) {
+		p.CountOffset = r.params[count].offset
+		p.CountBytes = count.width()
+	}
+	isBatch := r.action == copyBatch || r.action == copy3DBatch
+	switch {
+	case r.name == "cuGraphAddKernelNode": // the first version's struct is shorter
+		p.Bytes = unsafe.Offsetof(cuda.KernelNode{}.Kernel)
+	case r.action == launchOnDevices:
+		countedBy(narrow)
+	case isBatch && r.has(size):
+		countedBy(size)
+	}
+	return p
 }

@@ -1,23 +1,8 @@
 package trace
 
-import "github.com/gpumem/gpumem/internal/ledger"
-
-// flags say what the C callback does for a function: see callback.h.
-type flags uint16
-
-const (
-	native flags = 1 << iota
-	releases
-	gated
-	capturing
-	fallible
-	launches
-	loads
-	heartbeat
-	detail
-	begins
-	ends
-	pooling
+import (
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // A role is what a parameter means to us.
@@ -35,6 +20,14 @@ const (
 	narrow // a 32-bit value: a device, a count or a size
 	roles
 )
+
+// width returns the bytes of a parameter in the role.
+func (r role) width() uintptr {
+	if r == narrow {
+		return 4
+	}
+	return 8
+}
 
 // A param is a field of CUPTI's struct for the function. TestRowsMatchHeaders checks each.
 type param struct {
@@ -57,6 +50,8 @@ type row struct {
 	api       string // the name without its version
 	perThread bool   // the twin, to which stream 0 means the thread's own
 }
+
+func (r *row) has(which role) bool { return r.params[which].name != "" }
 
 // An action is what a call does. Functions that behave alike share one.
 type action uint8
@@ -126,39 +121,49 @@ const (
 	unknown // a version of a function that has no row
 )
 
-func (r *row) flags() (f flags) {
-	switch r.action {
-	case allocate, allocatePitched, allocateAsync, allocateArray2D, allocateArray3D, register, createBlock:
-		f = native | fallible
-	case release, releaseAsync, unmapBlocks, releaseBlock:
-		f = releases
-	case endContext, endGreenContext:
-		f = releases | gated | ends
-	case beginCapture:
-		f = gated | begins
-	case loadModule:
-		f = native | loads
-	case launch, launchConfigured, launchOnDevices:
-		f = launches | detail
-	case launchGraph:
-		f = launches
-	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
-		f = native | detail
-	case recordEvent, waitEvent:
-		f = capturing | detail
-	case pulse:
-		f = heartbeat
-	default:
-		f = native
+// flags returns what the callback must do for the function.
+func (r *row) flags() hook.Flags {
+	f := r.action.flags()
+	isQueried := r.kind == ledger.Module || r.kind == ledger.Library || r.kind == ledger.Array
+	if r.action == release && isQueried {
+		f |= hook.EndsHandles
 	}
-	if r.action == release && (r.kind == ledger.Module || r.kind == ledger.Library || r.kind == ledger.Array) {
-		f |= ends
-	}
-	if r.action == allocateAsync || r.action == releaseAsync || r.action == launchGraph || r.name == "cuMemFree_v2" {
-		f |= pooling
+	if r.name == "cuMemFree_v2" { // it takes a pool's pointers too
+		f |= hook.MovesPools
 	}
 	if r.gated {
-		f |= gated
+		f |= hook.Gated
 	}
 	return f
+}
+
+func (a action) flags() hook.Flags {
+	switch a {
+	case allocate, allocatePitched, allocateArray2D, allocateArray3D, register, createBlock:
+		return hook.ShowsStack | hook.Fallible
+	case allocateAsync:
+		return hook.ShowsStack | hook.Fallible | hook.MovesPools
+	case release, unmapBlocks, releaseBlock:
+		return hook.Releases
+	case releaseAsync:
+		return hook.Releases | hook.MovesPools
+	case endContext, endGreenContext:
+		return hook.Releases | hook.Gated | hook.EndsHandles
+	case beginCapture:
+		return hook.Gated | hook.BeginsCapture
+	case loadModule:
+		return hook.ShowsStack | hook.Loads
+	case launch, launchConfigured, launchOnDevices:
+		return hook.Launches | hook.Detail
+	case launchGraph:
+		return hook.Launches | hook.MovesPools
+	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
+		return hook.ShowsStack | hook.Detail
+	case recordEvent, waitEvent:
+		return hook.OnlyInCapture | hook.Detail
+	case pulse:
+		return hook.Heartbeat
+	default:
+		return hook.ShowsStack
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // visit calls f for each of the contexts that still lives. Meanwhile no capture begins, and no
@@ -15,12 +16,12 @@ import (
 func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) (busy *doubt.Doubt) {
 	defer waitToVisit()()
 	for _, ctx := range contexts {
-		if !enterGate() {
+		if !hook.EnterGate() {
 			busy = doubt.Of(doubt.Busy)
 			continue
 		}
 		t.Untraced(func() {
-			defer leaveGate()
+			defer hook.LeaveGate()
 			t.CatchUp() // a capture may have begun, or the context ended
 			switch c := t.knownContexts()[ctx]; {
 			case c == nil || c.ended:
@@ -70,7 +71,7 @@ func (t *Tracer) Wait() error {
 
 // doubt returns why the trace says nothing about the program, or nil.
 func (t *Tracer) doubt() *doubt.Doubt {
-	if t.CatchUp(); lostEvents() {
+	if t.CatchUp(); hook.LostEvents() {
 		return doubt.Of(doubt.QueueFull)
 	}
 	broken := doubt.If(doubt.TraceBroken, t.healthy())
@@ -118,13 +119,13 @@ type scopeWatch struct {
 // Watch implements outcome.Source.
 func (t *Tracer) Watch(s *ledger.Scope, needs outcome.Needs) outcome.Watch {
 	if needs.Details {
-		turnSwitch(switchDetails, 1)
+		hook.Details.Raise()
 	}
-	return &scopeWatch{Tracer: t, scope: s, Needs: needs, opened: t.audit(false), sleeps: wakeDetails(), stacks: t.stackLimits(t.liveContexts())}
+	return &scopeWatch{Tracer: t, scope: s, Needs: needs, opened: t.audit(false), sleeps: hook.WakeDetails(), stacks: t.stackLimits(t.liveContexts())}
 }
 
 // missedDetails reports whether some launches or copies went unseen, which may have been in any context.
-func (w *scopeWatch) missedDetails() bool { return detailSleeps() != w.sleeps }
+func (w *scopeWatch) missedDetails() bool { return hook.DetailSleeps() != w.sleeps }
 
 func (w *scopeWatch) EndWarmup() { w.start = w.audit(false) }
 
@@ -166,7 +167,7 @@ func (w *scopeWatch) Left() (bool, uint64) {
 
 func (w *scopeWatch) Close(o *outcome.Outcome, judged bool) error {
 	if w.CatchUp(); w.Details {
-		defer turnSwitch(switchDetails, -1)
+		defer hook.Details.Lower()
 	}
 	end := w.audit(true)
 	o.SetUsage(w.ledger.Close(w.scope, judged))

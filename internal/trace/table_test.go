@@ -52,7 +52,7 @@ func TestRowsMatchHeaders(t *testing.T) {
 				}
 			}
 		}
-		headers.Assert(t, conditions, "callback.h")
+		headers.Assert(t, conditions, "hook/cupti_abi.h")
 	}
 	for _, row := range trace.Rows() {
 		if !checked[row.Name] {

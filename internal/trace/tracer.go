@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -13,18 +12,9 @@ import (
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/trace/hook"
 )
-
-// These mirror callback.h.
-const (
-	maxIDs = 2048
-
-	modeOurs, modeOursFailing, modeCalibrating                                         = 1, 2, 3
-	switchCaptures, switchInjections, switchSerialisers, switchDetails, switchLockstep = 0, 1, 2, 3, 4
-)
-
-// active is the process's tracer: CUPTI allows one subscriber.
-var active atomic.Pointer[Tracer]
 
 // Tracer feeds a ledger for the rest of the process's life.
 type Tracer struct {
@@ -35,10 +25,8 @@ type Tracer struct {
 	meter  *cuda.Meter
 	driver *cuda.Driver
 	ledger *ledger.Ledger
-	rows   [maxIDs]*row
+	rows   [hook.MaxIDs]*row
 	broken atomic.Pointer[error]
-
-	catchingUp sync.Mutex // taken before mu
 
 	// No driver call is made, and the ledger's lock is never held, while taking mu.
 	mu sync.Mutex
@@ -60,22 +48,24 @@ func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *cuda.Mete
 	t := &Tracer{cupti: cupti, meter: m, driver: driver, ledger: l, pools: map[uintptr]pool{}, green: map[uintptr]int{}}
 	t.initGraphs()
 	t.blocks, t.mappings, t.descriptors = map[uintptr][]*block{}, map[uintptr][]mapping{}, map[int]descriptor{}
-	if err := cmp.Or(learnCgo(), t.matchRows()); err != nil {
+	if err := cmp.Or(hook.LearnGoCalls(), t.matchRows()); err != nil {
 		return nil, err
 	}
-	active.Store(t)
-	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callbackAddress(cupti.Symbol("cuptiGetDeviceId")), 0)
+	callback := hook.Install(t, cupti.Symbol("cuptiGetDeviceId"))
+	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callback, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err = t.enable(subscriber); err == nil {
-		t.inMode(modeCalibrating, func() { err = t.healthy() })
+	err = t.enable(subscriber)
+	if err == nil {
+		hook.Calibrate(t.heartbeat)
+		err = t.healthy()
 	}
 	if err != nil {
 		_, _ = cupti.Call("cuptiUnsubscribe", subscriber) // nothing more can be done with this CUPTI
 		return nil, err
 	}
-	startDetails(cupti.Symbol("cuptiEnableCallback"), subscriber)
+	hook.LetDetailsSleep(cupti.Symbol("cuptiEnableCallback"), subscriber)
 	t.Untraced(func() {
 		driver.EachFindable(func(ctx cuda.Context, _ int) { t.contextOf(&call{Call: ledger.Call{Context: ctx}}) })
 	})
@@ -98,7 +88,7 @@ func (t *Tracer) matchRows() error {
 		byName[table[i].name], known[unversioned(table[i].name)] = &table[i], true
 	}
 	seen := map[string]bool{}
-	for id := 1; id < maxIDs; id++ {
+	for id := 1; id < hook.MaxIDs; id++ {
 		failed, out, ok := t.cupti.Invoke("cuptiGetCallbackName", cuda.DomainDriver, uintptr(id), cuda.Out)
 		if !ok {
 			return errors.New("the library has no CUPTI functions")
@@ -120,7 +110,7 @@ func (t *Tracer) matchRows() error {
 	for _, r := range table {
 		switch {
 		case seen[r.name] || t.driver.Symbol(r.name) == 0:
-		case r.flags()&(fallible|heartbeat) != 0:
+		case r.flags()&(hook.Fallible|hook.Heartbeat) != 0:
 			return fmt.Errorf("it is too old to report %s", r.name)
 		case strings.HasPrefix(r.name, "cuMemcpy"):
 			t.unreportedCopies = append(t.unreportedCopies, r.name)
@@ -146,7 +136,7 @@ func (t *Tracer) enable(subscriber uintptr) error {
 		if r == nil {
 			continue
 		}
-		watch(id, r)
+		hook.Watch(id, hook.Function{Flags: r.flags(), ParamsBytes: r.paramsBytes(), Pointers: r.pointers()})
 		// A CUPTI that is newer than the driver refuses the functions that the driver lacks, which nobody can call.
 		if err := on(cuda.DomainDriver, id); err != nil && t.driver.Symbol(r.name) != 0 {
 			return fmt.Errorf("for %s, %w", r.name, err)
@@ -157,9 +147,9 @@ func (t *Tracer) enable(subscriber uintptr) error {
 
 // healthy returns why the trace can no longer be trusted, or nil.
 func (t *Tracer) healthy() error {
-	before := heartbeats()
-	_, _ = t.driver.Get(0, "cuDriverGetVersion", cuda.Out) // only its callback matters
-	if heartbeats() == before {
+	before := hook.Heartbeats()
+	t.heartbeat()
+	if hook.Heartbeats() == before {
 		t.fail(errors.New("CUPTI delivers no callbacks"))
 	}
 	if err := t.broken.Load(); err != nil {
@@ -167,6 +157,9 @@ func (t *Tracer) healthy() error {
 	}
 	return nil
 }
+
+// heartbeat makes a driver call for the sake of its callback alone.
+func (t *Tracer) heartbeat() { _, _ = t.driver.Get(0, "cuDriverGetVersion", cuda.Out) }
 
 func (t *Tracer) fail(err error) { t.broken.CompareAndSwap(nil, &err) }
 
@@ -177,31 +170,48 @@ func (t *Tracer) survive() {
 	}
 }
 
-func (t *Tracer) inMode(mode int, f func()) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	defer setThreadMode(setThreadMode(mode))
-	f()
-}
-
 // Untraced runs f, whose driver calls are gpumem's and not the program's.
-func (t *Tracer) Untraced(f func()) { t.inMode(modeOurs, f) }
+func (t *Tracer) Untraced(f func()) { hook.InMode(hook.Untraced, f) }
 
-// notice is a callback that is no driver call.
-type notice struct {
-	domain, id, size int
-	ours, asked      bool // gpumem caused it; the program is loading a module
+// Handle implements hook.Handler.
+func (t *Tracer) Handle(e hook.Event) (fail bool) {
+	defer t.survive()
+	c := call{
+		result: e.Result, injected: e.Injected, queued: e.Queued, endings: e.Endings,
+		params: e.Params, symbol: e.Symbol, nativeStack: e.Stack, thread: e.Thread,
+	}
+	c.Context = e.Context
+	c.Tick = e.Tick
+	if e.Queued {
+		c.Who = stack.Who{Goroutine: e.Goroutine, NotCurrent: true}
+		c.Device = e.Device
+	}
+	if e.Domain != cuda.DomainDriver {
+		t.notified(&c, &e)
+		return false
+	}
+	c.row = t.rows[e.ID]
+	if e.Question {
+		return t.shouldFail(&c)
+	}
+	t.returned(&c)
+	t.sampleFootprints(&c)
+	return false
 }
 
-func (t *Tracer) notified(c *call, n notice) {
+// notified handles a notice.
+func (t *Tracer) notified(c *call, e *hook.Event) {
 	switch {
-	case n.domain == cuda.DomainState:
-		t.fail(fmt.Errorf("CUPTI gave up: %s (error %d)", cuda.GoString(c.symbol), c.result))
-	case n.id == cuda.ContextCreated:
-		t.contextCreated(c, n.ours)
-	case n.id == cuda.ContextEnding:
+	case e.Domain == cuda.DomainState:
+		t.fail(fmt.Errorf("CUPTI gave up: %s (error %d)", cuda.GoString(e.Symbol), e.Result))
+	case e.ID == cuda.ContextCreated:
+		t.contextCreated(c, e.Untraced)
+	case e.ID == cuda.ContextEnding:
 		t.contextEnding(c)
-	case n.id == cuda.ModuleLoaded:
-		t.moduleLoaded(c, n)
+	case e.ID == cuda.ModuleLoaded:
+		t.moduleLoaded(c, e.CodeBytes, e.Loading)
 	}
 }
+
+// CatchUp implements outcome.Source.
+func (*Tracer) CatchUp() { hook.CatchUp() }

@@ -1,0 +1,195 @@
+//go:build linux && cgo
+
+// CUPTI calls us on entry to and on return from each traced driver function. Nearly always only
+// the return is an event. It goes straight into Go where that is safe, and else into the queue.
+
+#include "hook.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "_cgo_export.h"
+
+static gpumem_function functions[GPUMEM_IDS];
+static atomic_int switches[GPUMEM_SWITCHES], stopped;
+static _Atomic uint64_t ticks, heartbeats;
+
+static __thread int mode;
+static __thread int loading;    // the thread is in a call that loads a module
+static __thread int open_calls; // whose entry we have seen, and not yet their return
+static __thread int holds_launch_lock;
+
+// A null first argument makes the driver refuse an allocation at once, and take nothing.
+static void begin_failure(const gpumem_cupti_call *c) {
+	uintptr_t *first = c->params;
+	*c->correlation = *first;
+	*first = 0;
+}
+
+// Puts the argument back, and turns the refusal into out-of-memory. Returns whether a failure had been begun.
+static int finish_failure(const gpumem_cupti_call *c, const gpumem_function *f) {
+	uintptr_t first = *c->correlation;
+	if (!first) return 0;
+	*(uintptr_t *)c->params = first;
+	if (*c->result == 0) return 1; // the driver took no notice, which Go reports
+	*c->result = GPUMEM_OUT_OF_MEMORY;
+	int first_receives_handle = f->pointers[0].bytes != 0;
+	if (first_receives_handle) *(uintptr_t *)first = 0; // as the driver does when it runs out
+	return 1;
+}
+
+// Hands an event to Go, now or through the queue. f is null for a notice. Returns the answer to a question.
+static int deliver(gpumem_event *e, const gpumem_function *f) {
+	int shows_stack = f && (f->flags & GPUMEM_SHOWS_STACK);
+	gpumem_stack stack = gpumem_current_stack(shows_stack);
+	if (stopped) return 0; // the walk has found exit on the stack
+	if (shows_stack || !stack.may_enter_go) e->stack = stack.id;
+	e->thread = (uintptr_t)pthread_self();
+
+	// Go handles the backlog first, and during a notice the driver may hold a lock that this would need.
+	int behind_backlog = !f && gpumem_has_backlog();
+	if (stack.may_enter_go && !behind_backlog) return gpumemEvent(e);
+	e->goroutine = stack.goroutine;
+	return gpumem_enqueue(e, f);
+}
+
+static gpumem_event event_of(uint32_t id, const gpumem_cupti_call *c) {
+	return (gpumem_event){
+		.domain = GPUMEM_DRIVER_DOMAIN,
+		.id = id,
+		.params = (uintptr_t)c->params,
+		.context = c->context,
+	};
+}
+
+// This is the last moment at which Go can query the driver about the handles in the backlog.
+static void before_handles_end(void) {
+	if (gpumem_has_backlog()) {
+		gpumem_stack stack = gpumem_current_stack(0);
+		if (stack.may_enter_go && !stopped) gpumemCatchUp();
+	}
+	gpumem_announce_ending();
+}
+
+static void fail_if_go_says_so(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+	gpumem_event e = event_of(id, c);
+	e.question = GPUMEM_ASKED;
+	int fail = deliver(&e, f);
+	if (fail) begin_failure(c);
+}
+
+static void enter(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+	unsigned flags = f->flags;
+	if ((flags & GPUMEM_LAUNCHES) && switches[GPUMEM_SERIAL_LAUNCHES]) holds_launch_lock = gpumem_launches_lock();
+	if (flags & GPUMEM_DETAIL) return; // its callback may be off by the time it returns
+	*c->correlation = 0;
+	open_calls++;
+	if (flags & GPUMEM_ENDS_HANDLES) before_handles_end();
+	if (flags & GPUMEM_GATED) gpumem_gated_call_enter();
+	if (flags & GPUMEM_MOVES_POOLS) gpumem_pool_call_enter();
+	if (flags & GPUMEM_LOADS) loading = 1;
+	if (flags & GPUMEM_RELEASES) *c->correlation = ticks;
+	if ((flags & GPUMEM_FALLIBLE) && switches[GPUMEM_INJECTIONS]) fail_if_go_says_so(id, f, c);
+}
+
+// A release has the tick of its entry, so that it cannot end what got the same address before it returned.
+static uint64_t take_tick(unsigned flags, const gpumem_cupti_call *c) {
+	if (flags & GPUMEM_RELEASES) return *c->correlation;
+	if (flags & GPUMEM_DETAIL) return ticks; // it makes nothing, so it needs no tick of its own
+	return ++ticks;
+}
+
+static void leave(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+	unsigned flags = f->flags;
+	if (flags & GPUMEM_DETAIL) {
+		gpumem_detail_reported(id);
+	} else if (open_calls) {
+		open_calls--;
+	} else {
+		flags &= GPUMEM_BEGINS_CAPTURE; // tracing began in mid-call, so nothing was set up on entry
+	}
+
+	gpumem_event e = event_of(id, c);
+	if (flags & GPUMEM_FALLIBLE) e.injected = finish_failure(c, f);
+	if (flags & GPUMEM_LAUNCHES) e.symbol = (uintptr_t)c->symbol;
+	if (flags & GPUMEM_BEGINS_CAPTURE) gpumem_move_switch(GPUMEM_CAPTURES, 1); // Go lowers it after this event
+	e.result = *c->result;
+	e.tick = take_tick(flags, c);
+	int wanted = !(flags & GPUMEM_ONLY_IN_CAPTURE) || switches[GPUMEM_CAPTURES];
+	if (wanted) deliver(&e, f);
+
+	// Whoever waits for this call goes on only now, and so finds its event.
+	if (holds_launch_lock) gpumem_launches_unlock();
+	holds_launch_lock = 0;
+	if (flags & GPUMEM_MOVES_POOLS) gpumem_pool_call_leave();
+	if (flags & GPUMEM_LOADS) loading = 0;
+	if (flags & GPUMEM_GATED) gpumem_gated_call_leave();
+}
+
+static void notice(int domain, uint32_t id, const void *data) {
+	gpumem_event e = {.domain = domain, .id = id, .untraced = mode != GPUMEM_TRACED, .loading = loading};
+	if (domain == GPUMEM_RESOURCE_DOMAIN) {
+		const gpumem_cupti_resource *resource = data;
+		e.context = resource->context;
+		if (id == GPUMEM_MODULE_LOADED) {
+			if (e.untraced || !resource->module) return;
+			e.params = (uintptr_t)resource->module->cubin;
+			e.size = resource->module->size;
+		}
+	} else {
+		const gpumem_cupti_state *state = data;
+		e.result = state->result;
+		e.symbol = (uintptr_t)state->message;
+	}
+	deliver(&e, NULL);
+}
+
+static void callback(void *unused, int domain, uint32_t id, void *data) {
+	(void)unused;
+	if (stopped) return;
+	if (domain != GPUMEM_DRIVER_DOMAIN) {
+		notice(domain, id, data);
+		return;
+	}
+	const gpumem_cupti_call *c = data;
+	const gpumem_function *f = &functions[id < GPUMEM_IDS ? id : 0];
+	int entering = c->site == GPUMEM_ENTER;
+	if (f->flags & GPUMEM_HEARTBEAT) {
+		heartbeats++;
+		if (mode == GPUMEM_CALIBRATING && entering) gpumemCalibrate();
+	} else if (mode == GPUMEM_FAILING && (f->flags & GPUMEM_FALLIBLE)) {
+		if (entering) begin_failure(c);
+		else finish_failure(c, f);
+	} else if (mode == GPUMEM_TRACED) {
+		if (entering) enter(id, f, c);
+		else leave(id, f, c);
+	}
+}
+
+// Libraries free their memory in exit handlers, when there is nobody left to tell. And a forked
+// child has no Go runtime, may have our locks held for good, and its memory is no longer ours.
+void gpumem_stop(void) { stopped = 1; }
+int gpumem_has_stopped(void) { return stopped; }
+
+uintptr_t gpumem_callback_address(void) {
+	atexit(gpumem_stop);
+	pthread_atfork(NULL, NULL, gpumem_stop);
+	return (uintptr_t)callback;
+}
+
+void gpumem_watch(uint32_t id, gpumem_function function) { functions[id] = function; }
+int gpumem_is_on(int which) { return switches[which] != 0; }
+uint64_t gpumem_heartbeats(void) { return heartbeats; }
+
+void gpumem_move_switch(int which, int delta) {
+	switches[which] += delta;
+	if (delta > 0) gpumem_details_wake();
+}
+
+// Returns the thread's previous mode.
+int gpumem_set_mode(int next) {
+	int previous = mode;
+	mode = next;
+	return previous;
+}

@@ -1,0 +1,145 @@
+// What the C files share with each other and with Go. The flags, modes and switches are explained in types.go.
+
+#pragma once
+
+#include "cupti_abi.h"
+
+enum {
+	GPUMEM_SHOWS_STACK = 1 << 0,
+	GPUMEM_RELEASES = 1 << 1,
+	GPUMEM_GATED = 1 << 2,
+	GPUMEM_ONLY_IN_CAPTURE = 1 << 3,
+	GPUMEM_FALLIBLE = 1 << 4,
+	GPUMEM_LAUNCHES = 1 << 5,
+	GPUMEM_LOADS = 1 << 6,
+	GPUMEM_HEARTBEAT = 1 << 7,
+	GPUMEM_DETAIL = 1 << 8,
+	GPUMEM_BEGINS_CAPTURE = 1 << 9,
+	GPUMEM_ENDS_HANDLES = 1 << 10,
+	GPUMEM_MOVES_POOLS = 1 << 11,
+};
+
+enum { GPUMEM_TRACED, GPUMEM_UNTRACED, GPUMEM_FAILING, GPUMEM_CALIBRATING };
+
+enum { GPUMEM_CAPTURES, GPUMEM_INJECTIONS, GPUMEM_SERIAL_LAUNCHES, GPUMEM_DETAILS, GPUMEM_LOCKSTEP, GPUMEM_SWITCHES };
+
+// See Pointer in types.go.
+typedef struct {
+	uint16_t offset, bytes, count_offset, count_bytes, nested;
+} gpumem_pointer;
+
+enum { GPUMEM_POINTERS = 3 };
+
+// See Function in types.go.
+typedef struct {
+	unsigned flags, params_bytes;
+	gpumem_pointer pointers[GPUMEM_POINTERS];
+} gpumem_function;
+
+// The states of a question. Go claims one that is asked and then answers it, unless its asker has abandoned it.
+enum { GPUMEM_NO_QUESTION, GPUMEM_ASKED, GPUMEM_CLAIMED, GPUMEM_ABANDONED, GPUMEM_YES, GPUMEM_NO };
+
+// See Event in types.go.
+typedef struct gpumem_event {
+	int domain;
+	uint32_t id;
+	int result, injected, untraced, loading, question;
+	uintptr_t params, symbol, context, stack, thread;
+	uint64_t tick, size;
+
+	// Only for those that are queued.
+	int queued, device;
+	uint64_t goroutine, endings;
+	uint64_t bytes; // that it takes, with its copies
+	struct gpumem_event *next;
+} gpumem_event;
+
+// callback.c
+uintptr_t gpumem_callback_address(void);
+void gpumem_watch(uint32_t id, gpumem_function function);
+int gpumem_set_mode(int mode);
+void gpumem_move_switch(int which, int delta);
+int gpumem_is_on(int which);
+uint64_t gpumem_heartbeats(void);
+void gpumem_stop(void);
+int gpumem_has_stopped(void);
+
+// detail.c
+void gpumem_details_start(uintptr_t enable, uintptr_t subscriber);
+void gpumem_detail_reported(uint32_t id);
+uint64_t gpumem_details_wake(void);
+uint64_t gpumem_detail_sleeps(void);
+
+// queue.c
+extern int64_t gpumem_backlog; // events that are queued, or being handled; Go reads it without calling C
+static inline int gpumem_has_backlog(void) { return __atomic_load_n(&gpumem_backlog, __ATOMIC_SEQ_CST) != 0; }
+void gpumem_queue_start(uintptr_t device_of);
+int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f);
+gpumem_event *gpumem_dequeue_all(void);
+int gpumem_claim(gpumem_event *e);
+void gpumem_done(gpumem_event *e, int answer);
+int gpumem_lost_events(void);
+
+// copy.c
+gpumem_event *gpumem_copy_event(const gpumem_event *e, const gpumem_function *f);
+void gpumem_uncount_copy(uint64_t bytes);
+
+// ending.c
+uint64_t gpumem_endings(void);
+void gpumem_announce_ending(void);
+int gpumem_query_begin(uint64_t endings);
+void gpumem_query_end(void);
+
+// gate.c
+void gpumem_gated_call_enter(void);
+void gpumem_gated_call_leave(void);
+int gpumem_gate_enter(void);
+void gpumem_gate_leave(void);
+int gpumem_launches_lock(void);
+void gpumem_launches_unlock(void);
+int gpumem_launches_are_locked(void);
+
+// quiet.c
+void gpumem_pool_call_enter(void);
+void gpumem_pool_call_leave(void);
+uint64_t gpumem_quiet_begin(void);
+int gpumem_quiet_end(uint64_t begun);
+
+// files.c. All but gpumem_unloads need the lock of stack.c.
+typedef struct gpumem_file {
+	const char *path; // empty for the program
+	uintptr_t base, start, end;
+	uint64_t fingerprint;
+	int64_t stamp; // when the file was last written
+	struct gpumem_file *next;
+} gpumem_file;
+
+gpumem_file *gpumem_file_at(uintptr_t address);
+uint64_t gpumem_unloads(void);
+int gpumem_forget_unloaded(void);
+
+// stack.c
+typedef struct {
+	uintptr_t inner; // the id of the stack without this, its outermost frame; 0 if that is empty
+	gpumem_file *file;
+	uintptr_t pc;
+} gpumem_frame;
+
+typedef struct {
+	uintptr_t id;
+	int may_enter_go;
+	uint64_t goroutine; // that made the call, or 0 if that is not known
+} gpumem_stack;
+
+// What a call from Go looks like. See CgoSample in package goruntime.
+typedef struct {
+	uintptr_t return_pc;
+	int holds_record;
+} gpumem_go_call;
+
+gpumem_go_call gpumem_learn_go_call(uintptr_t record);
+void gpumem_set_record_offsets(uintptr_t id, uintptr_t nocallback);
+void gpumem_copy_record(uintptr_t record, unsigned char *to, size_t bytes);
+void gpumem_copy_record_nocallback(uintptr_t record, unsigned char *to, size_t bytes);
+gpumem_stack gpumem_current_stack(int shown);
+gpumem_frame gpumem_outermost_frame(uintptr_t id);

@@ -1,0 +1,234 @@
+//go:build linux && cgo
+
+// C stacks. Unwinding takes microseconds, so each stack is unwound once and put in a
+// tree, along with where its return addresses lie. A return address fixes the size of
+// the next frame, so a later call can follow the tree by reading just those places.
+//
+// The end of the stack also tells whether the thread may enter Go: only if a goroutine is
+// calling C on this very stack. A native thread, a thread's destructors and a fiber end elsewhere.
+
+#define _GNU_SOURCE
+#include "hook.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unwind.h>
+
+// The address sanitizer would object to reading other functions' frames.
+#define READS_FRAMES __attribute__((no_sanitize("address")))
+#define NOWHERE UINTPTR_MAX
+
+enum { WORD = sizeof(uintptr_t), MAX_DEPTH = 128, MAX_NODES = 1 << 20, MAX_FRAME_BYTES = 1 << 20 };
+
+// How a stack ends. It is cut short where code has no unwinding tables.
+enum { GOES_ON, IN_GO, IN_NATIVE, CUT_SHORT };
+
+// A node is a frame, and its parent the frame that it called. A stack's id is the address of its outermost node.
+// Readers take no lock, so nodes are never freed. Offsets are from the frame of gpumem_current_stack.
+struct node {
+	uintptr_t offset, pc; // where its return address lies, and what that is
+	struct node *parent, *sibling;
+	struct node *_Atomic child;
+	gpumem_file *file;
+	int may_unload; // the file of this frame or of an inner one
+	atomic_int end;
+	uintptr_t go_frame; // the offset of Go's frame, if the stack ends there
+};
+
+static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
+static struct node *_Atomic root; // a new one whenever a file that the tree names is unloaded
+static _Atomic uint64_t unloads;
+static int nodes;
+static uintptr_t exit_function = NOWHERE;
+
+// These are learned before the first callback.
+static uintptr_t go_pc;                   // where Go's call of C returns to
+static uintptr_t record_offset = NOWHERE; // where that frame holds the address of the goroutine's record
+static uintptr_t id_offset;               // of the goroutine's id in its record, or 0
+static uintptr_t nocallback_offset;       // of its flag for "#cgo nocallback", or 0
+
+struct unwinding {
+	uintptr_t base;  // frames below it are left out
+	uintptr_t floor; // the top of the last frame so far
+	uintptr_t exit;  // the function beneath which tracing stops
+	int depth, end;
+	uintptr_t offset[MAX_DEPTH], pc[MAX_DEPTH];
+};
+
+static READS_FRAMES uintptr_t offset_of_return(const struct unwinding *u, uintptr_t top, uintptr_t pc) {
+	if (top - u->floor >= MAX_FRAME_BYTES) return NOWHERE; // the unwinder has crossed to another stack
+	for (uintptr_t at = top - WORD; at >= u->floor; at -= WORD)
+		if (*(uintptr_t *)at == pc) return at - u->base;
+	return NOWHERE;
+}
+
+static READS_FRAMES _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *argument) {
+	struct unwinding *u = argument;
+	uintptr_t pc = _Unwind_GetIP(context);
+	uintptr_t top = _Unwind_GetCFA(context);
+	if (!pc) {
+		u->end = IN_NATIVE;
+		return _URC_END_OF_STACK;
+	}
+	u->end = pc == go_pc ? IN_GO : CUT_SHORT; // unless another frame follows
+	if (_Unwind_GetRegionStart(context) == u->exit) gpumem_stop();
+	if (top <= u->base) return _URC_NO_REASON;
+	if (u->depth == MAX_DEPTH) u->depth--; // keep the outermost
+	u->offset[u->depth] = offset_of_return(u, top, pc);
+	u->pc[u->depth] = pc;
+	u->depth++;
+	u->floor = top;
+	return u->end == IN_GO ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+static READS_FRAMES uintptr_t find_record(uintptr_t go_frame, uintptr_t record) {
+	for (uintptr_t at = 0; record && at < 4 * WORD; at += WORD)
+		if (*(uintptr_t *)(go_frame + at) == record) return at;
+	return NOWHERE;
+}
+
+// Go must call this directly, with the address of the calling goroutine's record. Go's
+// frames have no unwinding tables, so the last frame that the unwinder reaches is Go's first.
+READS_FRAMES gpumem_go_call gpumem_learn_go_call(uintptr_t record) {
+	if (!root) {
+		void *function = dlsym(RTLD_NEXT, "exit"); // its address, taken here, could be that of a stub in the program
+		if (function) exit_function = (uintptr_t)function;
+		uintptr_t base = (uintptr_t)__builtin_frame_address(0);
+		struct unwinding u = {.base = base, .floor = base, .exit = NOWHERE};
+		_Unwind_Backtrace(note_frame, &u);
+		if (!u.depth) return (gpumem_go_call){0};
+		go_pc = u.pc[u.depth - 1];
+		record_offset = find_record(u.floor, record);
+		root = calloc(1, sizeof *root);
+	}
+	return (gpumem_go_call){.return_pc = go_pc, .holds_record = record_offset != NOWHERE};
+}
+
+void gpumem_set_record_offsets(uintptr_t id, uintptr_t nocallback) {
+	id_offset = id;
+	nocallback_offset = nocallback;
+}
+
+READS_FRAMES void gpumem_copy_record(uintptr_t record, unsigned char *to, size_t bytes) {
+	for (size_t i = 0; i < bytes; i++) to[i] = ((volatile unsigned char *)record)[i];
+}
+
+// stack.go marks this one "#cgo nocallback".
+void gpumem_copy_record_nocallback(uintptr_t record, unsigned char *to, size_t bytes) {
+	gpumem_copy_record(record, to, bytes);
+}
+
+static int may_unload(const gpumem_file *file) {
+	if (!file) return 1;
+	int is_program = !*file->path;
+	return !is_program && !strstr(file->path, "/libcuda.so") && !strstr(file->path, "/libcupti.so");
+}
+
+// Finds or adds a child, under the lock. Returns null if there is no room.
+static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc) {
+	for (struct node *n = parent->child; n; n = n->sibling)
+		if (n->offset == offset && n->pc == pc) return n;
+	struct node *n = nodes < MAX_NODES ? calloc(1, sizeof *n) : NULL;
+	if (!n) return NULL;
+	nodes++;
+	n->offset = offset;
+	n->pc = pc;
+	n->file = gpumem_file_at(pc - 1);
+	n->may_unload = parent->may_unload || may_unload(n->file);
+	n->parent = parent;
+	n->sibling = parent->child;
+	parent->child = n; // last, since readers see it at once
+	return n;
+}
+
+// The slow way to a stack's outermost node. Without room in the tree, it describes the stack's end in spare.
+static __attribute__((noinline)) struct node *unwind(uintptr_t base, struct node *spare) {
+	struct unwinding u = {.base = base, .floor = base, .exit = exit_function, .end = CUT_SHORT};
+	_Unwind_Backtrace(note_frame, &u);
+	pthread_mutex_lock(&growing);
+	struct node *n = u.depth ? root : NULL;
+	for (int i = 0; n && i < u.depth; i++) n = child_of(n, u.offset[i], u.pc[i]);
+	if (!n) n = spare;
+	n->go_frame = u.floor - base;
+	n->end = u.end;
+	pthread_mutex_unlock(&growing);
+	return n;
+}
+
+static READS_FRAMES int is_on_stack(const struct node *n, uintptr_t base, uintptr_t room) {
+	return n->offset < room && *(uintptr_t *)(base + n->offset) == n->pc;
+}
+
+// The quick way to a stack's outermost node. Returns null if the stack is not in the tree.
+static READS_FRAMES struct node *look_up(struct node *n, uintptr_t base, uintptr_t room) {
+	while (n && n->end == GOES_ON) {
+		n = n->child;
+		while (n && !is_on_stack(n, base, room)) n = n->sibling;
+	}
+	return n;
+}
+
+// This takes a lock of the loader's, so it is left out where it can be.
+static void notice_unloads(void) {
+	uint64_t now = gpumem_unloads();
+	if (now == unloads) return;
+	pthread_mutex_lock(&growing);
+	int tree_is_stale = gpumem_forget_unloaded();
+	if (tree_is_stale) root = calloc(1, sizeof *root);
+	unloads = now;
+	pthread_mutex_unlock(&growing);
+}
+
+// Returns how many bytes above an address are surely this thread's stack. On a fiber that is 0.
+static uintptr_t room_above(uintptr_t address) {
+	static __thread uintptr_t low, size;
+	if (!low) {
+		low = 1; // so that a failure is not tried again
+		pthread_attr_t attributes;
+		int failed = pthread_getattr_np(pthread_self(), &attributes);
+		if (!failed) {
+			pthread_attr_getstack(&attributes, (void **)&low, (size_t *)&size);
+			pthread_attr_destroy(&attributes);
+		}
+	}
+	return address - low < size ? low + size - address : 0;
+}
+
+// Where the unwinder cannot go on, the best sign of a call from Go is its return address, anywhere above.
+static READS_FRAMES int has_go_pc(uintptr_t base, uintptr_t room) {
+	for (uintptr_t at = 0; at + WORD <= room; at += WORD)
+		if (*(uintptr_t *)(base + at) == go_pc) return 1;
+	return 0;
+}
+
+// shown says that a report may show the stack, which must then name no file that has been unloaded.
+__attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int shown) {
+	uintptr_t base = (uintptr_t)__builtin_frame_address(0);
+	uintptr_t room = room_above(base);
+	struct node *tree = root;
+	struct node *n = look_up(tree, base, room);
+	struct node spare;
+	if (shown && (!n || n->may_unload)) notice_unloads();
+	if (!n || tree != root) n = unwind(base, &spare);
+
+	gpumem_stack stack = {.id = n == &spare ? 0 : (uintptr_t)n};
+	// Entering Go beneath "#cgo nocallback" ends the program. If we cannot see that flag, any call may be one.
+	int sees_flag = nocallback_offset != 0;
+	if (n->end == CUT_SHORT) {
+		stack.may_enter_go = sees_flag && has_go_pc(base, room);
+	} else if (n->end == IN_GO && record_offset != NOWHERE) {
+		const char *record = *(const char **)(base + n->go_frame + record_offset);
+		if (id_offset) stack.goroutine = *(const uint64_t *)(record + id_offset);
+		stack.may_enter_go = room && sees_flag && !record[nocallback_offset];
+	}
+	return stack;
+}
+
+gpumem_frame gpumem_outermost_frame(uintptr_t id) {
+	const struct node *n = (const struct node *)id;
+	int is_innermost = !n->parent->parent;
+	return (gpumem_frame){.inner = is_innermost ? 0 : (uintptr_t)n->parent, .file = n->file, .pc = n->pc - 1};
+}
