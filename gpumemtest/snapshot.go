@@ -49,8 +49,8 @@ func TakeSnapshot(t testing.TB) Snapshot {
 	}
 	for i, d := range taken.Devices {
 		s.Devices = append(s.Devices, DeviceState{
-			Name: d.Name, Used: Bytes(d.Used), Total: Bytes(d.Total), Process: Bytes(d.Process),
-			PoolUsed: Bytes(d.Pools.Used), PoolReserved: Bytes(d.Reserved), Gauged: Bytes(taken.Gauged[i]),
+			Name: d.Name, Used: Bytes(d.Used), Total: Bytes(d.Total), Process: Bytes(d.Process()),
+			PoolUsed: Bytes(d.PoolUsed), PoolReserved: Bytes(d.PoolReserved), Gauged: Bytes(taken.Gauged[i]),
 		})
 	}
 	for _, h := range taken.Live {
@@ -68,17 +68,18 @@ func Diff(before, after Snapshot) string {
 	}
 	diff := render.Diff(before.rows(), after.rows(), before.counters(), after.counters(), after.Simulated)
 	if before.Missed != after.Missed {
-		return strings.TrimSpace(diff + "\n" + render.Error(render.Unavailable(doubt.Of(doubt.SnapshotsBlind)), false))
+		missed := render.Error(render.Unavailable(doubt.Of(doubt.SnapshotsBlind)), false)
+		return strings.TrimSpace(diff + "\n" + missed)
 	}
 	return diff
 }
 
 func incomparable(a, b Snapshot) *doubt.Doubt {
+	sameDevices := slices.EqualFunc(a.Devices, b.Devices, func(a, b DeviceState) bool { return a.Name == b.Name })
 	switch {
 	case len(a.Devices) == 0 || len(b.Devices) == 0 || a.Method == "":
 		return doubt.Of(doubt.SnapshotEmpty)
-	case a.Method != b.Method, a.Simulated != b.Simulated,
-		!slices.EqualFunc(a.Devices, b.Devices, func(a, b DeviceState) bool { return a.Name == b.Name }):
+	case a.Method != b.Method, a.Simulated != b.Simulated, !sameDevices:
 		return doubt.Of(doubt.SnapshotsDiffer)
 	case !a.Observed && !b.Observed:
 		return doubt.Of(doubt.NoContext)
@@ -88,7 +89,10 @@ func incomparable(a, b Snapshot) *doubt.Doubt {
 
 func (s Snapshot) counters() (all []render.Counters) {
 	for _, d := range s.Devices {
-		all = append(all, render.Counters{Name: d.Name, Gauged: int64(d.Gauged), Process: int64(d.Process), PoolReserved: int64(d.PoolReserved), Used: int64(d.Used)})
+		all = append(all, render.Counters{
+			Name: d.Name, Gauged: int64(d.Gauged), Process: int64(d.Process),
+			PoolReserved: int64(d.PoolReserved), Used: int64(d.Used),
+		})
 	}
 	return all
 }

@@ -22,19 +22,20 @@ func (d *Device) chooseSource() error {
 	case path == env.Off:
 		d.Fallback = doubt.Of(doubt.CUPTIOff)
 	case d.Simulated:
-		err = d.trace("the simulator's", d.Driver.Library)
+		err = d.startTrace("the simulator's", d.Driver.Library)
 	case path == "":
 		err = d.searchAndTrace()
 	default:
 		absolute, _ := filepath.Abs(path) // or the loader would search for a bare file name
-		if err = d.traceWith(absolute); err != nil && cuda.Code(err) != cuda.CUPTITaken {
+		err = d.traceWith(absolute)
+		if err != nil && cuda.Code(err) != cuda.CUPTITaken {
 			return badCUPTI(path, err)
 		}
 	}
 	if cuda.Code(err) == cuda.CUPTITaken {
 		d.Fallback = doubt.Of(doubt.CUPTITaken)
 	} else if err != nil {
-		d.Fallback = &doubt.Doubt{Cause: doubt.CUPTIUnusable, Err: err, Bound: int64(d.Driver.Version / 1000)}
+		d.Fallback = &doubt.Doubt{Cause: doubt.CUPTIUnusable, Err: err, Bound: int64(d.driverMajor())}
 	}
 	if d.Fallback != nil {
 		d.Source = gauge.New(d.Driver, d.Ledger, d.Meter, d.Fallback)
@@ -42,9 +43,12 @@ func (d *Device) chooseSource() error {
 	return nil
 }
 
+func (d *Device) driverMajor() int { return d.Driver.Version / 1000 }
+
+// searchAndTrace tries each libcupti that it finds. Its error is that of the first which is there, and refuses.
 func (d *Device) searchAndTrace() (refusal error) {
 	var paths []string
-	paths, d.Tried = cuda.SearchCUPTI(d.Driver.Version / 1000)
+	paths, d.Tried = cuda.SearchCUPTI(d.driverMajor())
 	for _, path := range paths {
 		err := d.traceWith(path)
 		if err == nil || cuda.Code(err) == cuda.CUPTITaken {
@@ -63,21 +67,27 @@ func (d *Device) traceWith(path string) error {
 	if err != nil {
 		return err
 	}
-	return d.trace(cuda.FileOf(library.Symbol("cuptiSubscribe")), library)
+	return d.startTrace(cuda.FileOf(library.Symbol("cuptiSubscribe")), library)
 }
 
-func (d *Device) trace(path string, library *cuda.Library) error {
+func (d *Device) startTrace(path string, library *cuda.Library) error {
 	cupti := cuda.CUPTI{Library: library}
 	tracer, err := trace.Start(d.Driver, cupti, d.Ledger, d.Meter)
-	if err == nil {
-		d.Source, d.CUPTI, d.CUPTIPath, d.Unreported = tracer, cupti, path, tracer.Unreported()
-		if tracer.EachDevice(func(cuda.Context, int, []uintptr) { d.OlderContext = true }); d.OlderContext {
-			d.Preloaded = known.Loaded()
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	d.Source = tracer
+	d.CUPTI = cupti
+	d.CUPTIPath = path
+	d.Unreported = tracer.Unreported()
+	tracer.EachDevice(func(cuda.Context, int, []uintptr) { d.OlderContext = true })
+	if d.OlderContext {
+		d.Preloaded = known.Loaded()
+	}
+	return nil
 }
 
+// checkCUPTI refuses a GPUMEM_CUPTI that names no file, even where there is no GPU.
 func checkCUPTI(path string) error {
 	if path == "" || path == env.Off {
 		return nil
@@ -89,5 +99,6 @@ func checkCUPTI(path string) error {
 }
 
 func badCUPTI(path string, cause error) error {
-	return fmt.Errorf("GPUMEM_CUPTI=%q is of no use: %w; set it to the path of a libcupti or to off, or leave it unset", path, cause)
+	const fix = "set it to the path of a libcupti or to off, or leave it unset"
+	return fmt.Errorf("GPUMEM_CUPTI=%q is of no use: %w; %s", path, cause, fix)
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/gpumem/gpumem/internal/cuda"
-	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
@@ -18,11 +17,10 @@ type Snapshot struct {
 	Devices   []DeviceState
 }
 
-// DeviceState is one device's counters. Those that are not known are 0.
+// DeviceState is one device in a Snapshot.
 type DeviceState struct {
-	cuda.Pools
-	Name                 string
-	Used, Total, Process int64
+	cuda.Counters
+	Name string
 }
 
 // TakeSnapshot waits for the device and reads everything. It reclaims nothing.
@@ -33,18 +31,21 @@ func TakeSnapshot() (*Snapshot, error) {
 		return nil, err
 	}
 	s := &Snapshot{Simulated: d.Simulated, Devices: make([]DeviceState, d.Driver.Devices)}
-	if err = d.Source.Wait(); err == nil {
+	err = d.Source.Wait()
+	if err == nil {
 		s.Holdings, err = d.Source.Holdings()
 	}
-	s.Doubt = cmp.Or(s.Doubt, d.Source.EachDevice(func(ctx cuda.Context, ordinal int, custom []uintptr) {
-		state := &s.Devices[ordinal]
-		state.Pools, state.Process = d.Meter.Pools(ctx, ordinal, custom), d.Meter.Share(ctx, ordinal)
-		state.Used, state.Total, _ = d.Meter.Memory(ctx, ordinal)
-	}))
+	busy := d.Source.EachDevice(func(ctx cuda.Context, ordinal int, pools []uintptr) {
+		s.Devices[ordinal].Counters = d.Meter.Read(ctx, ordinal, pools, cuda.Pools|cuda.DeviceMemory|cuda.Users)
+	})
+	s.Doubt = cmp.Or(s.Doubt, busy)
 	for ordinal := range s.Devices {
 		state := &s.Devices[ordinal]
-		if state.Name = d.Driver.Name(ordinal); state.Total == 0 {
-			state.Used, state.Total, _ = d.Meter.Memory(0, ordinal)
+		state.Name = d.Driver.Name(ordinal)
+		if state.Total == 0 { // the device has no context that works, but NVML needs none
+			whole := d.Meter.Read(0, ordinal, nil, cuda.DeviceMemory)
+			state.Used, state.Total = whole.Used, whole.Total
+			state.Alone = false // or Process would take that for ours
 		}
 	}
 	return s, err
@@ -60,10 +61,10 @@ func ReclaimAll(hooks []func()) (r outcome.Reclaimed, err error) {
 	last, why := d.Source.Taken()
 	ladder := newLadder(d, d.Ledger.ScopeOf(stack.Me()), hooks)
 	ladder.Done = func(step outcome.Step) {
-		var now int64
-		var next *doubt.Doubt
-		now, next = d.Source.Taken()
-		r.Bytes[step], last, why = max(last-now, 0), now, cmp.Or(why, next)
+		now, whyNow := d.Source.Taken()
+		r.Bytes[step] = max(last-now, 0)
+		last = now
+		why = cmp.Or(why, whyNow)
 	}
 	ladder.Enough = func(int) bool { return false }
 	r.Simulated = d.Simulated
@@ -76,8 +77,8 @@ func freeMemory() int64 {
 	free := int64(math.MaxInt64)
 	d := opened.Load()
 	d.Source.EachDevice(func(ctx cuda.Context, ordinal int, _ []uintptr) {
-		if used, total, err := d.Meter.Memory(ctx, ordinal); err == nil {
-			free = min(free, total-used)
+		if counters := d.Meter.Read(ctx, ordinal, nil, cuda.DeviceMemory); counters.Err == nil {
+			free = min(free, counters.Free())
 		}
 	})
 	return free

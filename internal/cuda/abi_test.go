@@ -42,7 +42,8 @@ func TestABIMatchesHeaders(t *testing.T) {
 				switch spec := spec.(type) {
 				case *ast.ValueSpec:
 					value := abi.Scope().Lookup(spec.Names[0].Name).(*types.Const).Val()
-					conditions = append(conditions, fmt.Sprintf("(long)(%s) == %v", strings.TrimSpace(spec.Comment.Text()), value))
+					original := strings.TrimSpace(spec.Comment.Text())
+					conditions = append(conditions, fmt.Sprintf("(long)(%s) == %v", original, value))
 				case *ast.TypeSpec:
 					claim := mirrors.FindStringSubmatch(declaration.(*ast.GenDecl).Doc.Text())
 					if claim == nil {
@@ -57,7 +58,8 @@ func TestABIMatchesHeaders(t *testing.T) {
 		}
 	}
 	for _, headers := range all {
-		headers.Assert(t, conditions, "cupti_target.h", "cupti_profiler_target.h", "cupti_profiler_host.h", "cupti_range_profiler.h", "fatbinary_section.h")
+		headers.Assert(t, conditions, "cupti_target.h", "cupti_profiler_target.h", "cupti_profiler_host.h",
+			"cupti_range_profiler.h", "fatbinary_section.h")
 	}
 }
 
@@ -68,7 +70,8 @@ func layout(mirror *types.Struct, original string, exactly bool) (conditions []s
 	}
 	for i, offset := range sizes.Offsetsof(fields) {
 		if name := reflect.StructTag(mirror.Tag(i)).Get("c"); name != "" {
-			conditions = append(conditions, fmt.Sprintf("offsetof(%s, %s) == %d && WIDTH(%[1]s, %[2]s) == %[4]d", original, name, offset, sizes.Sizeof(fields[i].Type())))
+			conditions = append(conditions, fmt.Sprintf("offsetof(%s, %s) == %d && WIDTH(%[1]s, %[2]s) == %[4]d",
+				original, name, offset, sizes.Sizeof(fields[i].Type())))
 		}
 	}
 	relation := ">="

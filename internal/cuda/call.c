@@ -8,20 +8,27 @@
 
 typedef uintptr_t word;
 typedef word (*function)(word, word, word, word, word, word, word, word, word, word, word);
+typedef int (*context_getter)(word *);
+typedef int (*context_setter)(word);
 
 // Switching the context and calling happen in one C call, so the goroutine
 // cannot change threads in between and needs no lock.
 gpumem_reply gpumem_call(gpumem_request r) {
 	gpumem_reply reply = {0};
-	word *a = r.arg, current = 0;
-	for (int i = 0, outs = 0; i < GPUMEM_ARGS && outs < GPUMEM_OUTS; i++)
+	word *a = r.arg;
+	int outs = 0;
+	for (int i = 0; i < GPUMEM_ARGS && outs < GPUMEM_OUTS; i++)
 		if (a[i] == UINTPTR_MAX) a[i] = (word)&reply.out[outs++];
 
-	if (r.context) ((int (*)(word *))r.switcher.current)(&current);
+	word current = 0;
+	if (r.context) ((context_getter)r.switcher.current)(&current);
 	int switching = current != r.context;
-	if (switching && (reply.result = ((int (*)(word))r.switcher.push)(r.context))) return reply;
+	if (switching) {
+		reply.result = ((context_setter)r.switcher.push)(r.context);
+		if (reply.result) return reply;
+	}
 	reply.result = ((function)r.function)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
-	if (switching) ((int (*)(word *))r.switcher.pop)(&current);
+	if (switching) ((context_getter)r.switcher.pop)(&current);
 	return reply;
 }
 

@@ -18,11 +18,10 @@ func SearchCUPTI(driverMajor int) (paths, empty []string) {
 // searchPlaces returns patterns for the folders in which toolkits, conda and pip put CUPTI.
 func searchPlaces() (places []string) {
 	toolkits := []string{os.Getenv("CUDA_HOME"), os.Getenv("CUDA_PATH")}
-	if nvcc, err := exec.LookPath("nvcc"); err == nil {
-		if nvcc, err = filepath.EvalSymlinks(nvcc); err == nil {
-			toolkits = append(toolkits, filepath.Dir(filepath.Dir(nvcc)))
-		}
+	if nvcc := findNVCC(); nvcc != "" {
+		toolkits = append(toolkits, filepath.Dir(filepath.Dir(nvcc)))
 	}
+	toolkits = append(toolkits, "/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
 	add := func(roots []string, folders ...string) {
 		for _, root := range roots {
 			for _, folder := range folders {
@@ -33,12 +32,22 @@ func searchPlaces() (places []string) {
 		}
 	}
 	conda := os.Getenv("CONDA_PREFIX")
-	add(append(toolkits, "/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda"), "targets/*/lib", "extras/CUPTI/lib64", "lib64")
+	add(toolkits, "targets/*/lib", "extras/CUPTI/lib64", "lib64")
 	add([]string{conda}, "lib", "targets/*/lib")
 	home, _ := os.UserHomeDir()
 	add([]string{os.Getenv("VIRTUAL_ENV"), conda, filepath.Join(home, ".local"), "/usr/local", "/usr"},
 		"lib/python3*/*-packages/nvidia/cuda_cupti/lib", "lib/python3*/*-packages/nvidia/cu[0-9]*/lib")
 	return places
+}
+
+// findNVCC returns the real path of the CUDA compiler, or "".
+func findNVCC() string {
+	link, err := exec.LookPath("nvcc")
+	if err != nil {
+		return ""
+	}
+	path, _ := filepath.EvalSymlinks(link) // "" if it fails
+	return path
 }
 
 // cuptiCandidates lists libraries to try: the driver's major version first, and never a newer
@@ -48,8 +57,10 @@ func cuptiCandidates(driverMajor int, places []string) (paths, empty []string) {
 	for major := driverMajor; major >= oldestCUPTI; major-- {
 		name := fmt.Sprintf("libcupti.so.%d", major)
 		paths = append(paths, name)
-		for minor := 8; major == 11 && minor >= 0; minor-- { // until 12, the name had the minor version too
-			paths = append(paths, fmt.Sprint(name, ".", minor))
+		if major == 11 { // until 12, the name had the minor version too
+			for minor := 8; minor >= 0; minor-- {
+				paths = append(paths, fmt.Sprint(name, ".", minor))
+			}
 		}
 		for _, place := range places {
 			matches, _ := filepath.Glob(filepath.Join(place, name+"*"))

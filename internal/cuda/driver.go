@@ -1,10 +1,8 @@
 package cuda
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"runtime"
 )
 
@@ -42,7 +40,8 @@ func Init(l *Library) (*Driver, error) {
 	if devices == 0 {
 		return nil, errors.New("the driver lists no device")
 	}
-	d.Version, d.Devices = int(version), int(devices)
+	d.Version = int(version)
+	d.Devices = int(devices)
 	return d, nil
 }
 
@@ -112,91 +111,9 @@ func (d *Driver) Relaxed(f func()) {
 	defer pins.Release()
 	mode := int32(CaptureRelaxed)
 	at := Pin(&pins, &mode)
-	if d.Call(0, "cuThreadExchangeStreamCaptureMode", at) == nil {
+	err := d.Call(0, "cuThreadExchangeStreamCaptureMode", at)
+	if err == nil {
 		defer func() { _ = d.Call(0, "cuThreadExchangeStreamCaptureMode", at) }() // undoes a call that succeeded
 	}
 	f()
-}
-
-// Name returns a device's name.
-func (d *Driver) Name(device int) string {
-	var pins Pins
-	defer pins.Release()
-	name := make([]byte, 256)
-	if d.Call(0, "cuDeviceGetName", PinSlice(&pins, name), uintptr(len(name)), uintptr(device)) != nil {
-		return "unknown"
-	}
-	name, _, _ = bytes.Cut(name, []byte{0})
-	return string(name)
-}
-
-// LoadPTX compiles PTX into a module of ctx. Its error carries the compiler's log.
-func (d *Driver) LoadPTX(ctx Context, ptx string) (module uintptr, err error) {
-	var pins Pins
-	defer pins.Release()
-	log := make([]byte, 16<<10)
-	options := []uint32{JITErrorLog, JITErrorLogSize}
-	values := []uintptr{PinSlice(&pins, log), uintptr(len(log))}
-	module, err = d.Get(ctx, "cuModuleLoadDataEx", Out, pins.String(ptx),
-		uintptr(len(options)), PinSlice(&pins, options), PinSlice(&pins, values))
-	if log, _, _ = bytes.Cut(log, []byte{0}); err != nil && len(log) > 0 {
-		err = fmt.Errorf("%w\n%s", err, bytes.TrimSpace(log))
-	}
-	return module, err
-}
-
-// Launch starts a kernel whose arguments are packed as its parameter list lays them out.
-func (d *Driver) Launch(ctx Context, function uintptr, c LaunchConfig, args []byte) error {
-	var pins Pins
-	defer pins.Release()
-	var extra uintptr
-	if size := uintptr(len(args)); size > 0 {
-		extra = PinSlice(&pins, []uintptr{LaunchBuffer, PinSlice(&pins, args), LaunchBufferSize, Pin(&pins, &size), 0})
-	}
-	return d.Call(ctx, "cuLaunchKernel", function,
-		uintptr(c.Grid[0]), uintptr(c.Grid[1]), uintptr(c.Grid[2]),
-		uintptr(c.Block[0]), uintptr(c.Block[1]), uintptr(c.Block[2]),
-		uintptr(c.Shared), c.Stream, 0, extra)
-}
-
-// EachFindable visits the contexts that the driver will name without a trace:
-// the primary ones that are active, and the thread's current one. It creates none.
-func (d *Driver) EachFindable(visit func(ctx Context, device int)) {
-	current, _ := d.Get(0, "cuCtxGetCurrent", Out)
-	for device := range d.Devices {
-		state, err := d.GetAll(0, "cuDevicePrimaryCtxGetState", uintptr(device), Out, Out)
-		if err != nil || state[1] == 0 {
-			continue
-		}
-		if ctx, err := d.Get(0, "cuDevicePrimaryCtxRetain", Out, uintptr(device)); err == nil {
-			visit(ctx, device)
-			_ = d.Call(0, "cuDevicePrimaryCtxRelease_v2", uintptr(device)) // undoes a call that succeeded
-			if ctx == current {
-				current = 0
-			}
-		}
-	}
-	if current != 0 {
-		if device, err := d.Get(0, "cuCtxGetDevice", Out); err == nil {
-			visit(current, int(device))
-		}
-	}
-}
-
-// Fault names the device that a context's error came from. It returns nil for nil.
-func (d *Driver) Fault(device int, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("device %d (%s) reported an error: %w", device, d.Name(device), err)
-}
-
-// UUID returns a device's, as NVML spells it after its prefix.
-func (d *Driver) UUID(device int) string {
-	reply, err := d.GetAll(0, "cuDeviceGetUuid_v2", Out, uintptr(device))
-	if err != nil {
-		reply, _ = d.GetAll(0, "cuDeviceGetUuid", Out, uintptr(device))
-	}
-	id := *At[[16]byte](&reply)
-	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
 }

@@ -1,7 +1,7 @@
 //go:build linux && cgo
 
-// CUPTI forbids calling the driver inside a callback. A callback that needs an
-// answer hands its question to this helper thread, and waits for a bounded time.
+// CUPTI forbids calling the driver inside a callback. A callback that needs to
+// hands its request to this helper thread, and waits for a bounded time.
 
 #define _GNU_SOURCE
 #include <errno.h>
@@ -15,59 +15,66 @@
 
 enum { PATIENCE_SECONDS = 2, SPINS = 100, CAPTURE_RELAXED = 2 };
 
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER; // guards the rest against other askers
-static int started, overdue;
-static sem_t asked, answered;
-static gpumem_request question;
-static gpumem_reply answer;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards the rest against other callers
+static int started;
+static int overdue; // the helper is still at a request whose caller gave up
+static sem_t requested, replied;
+static gpumem_request current_request;
+static gpumem_reply current_reply;
 
-// Questions come in bursts, and a short spin is far cheaper than a wake-up.
+// Returns whether the semaphore was posted in time. Requests come in bursts, and a spin is far cheaper than a wake-up.
 static int await(sem_t *s, const struct timespec *deadline) {
-	for (int i = 0; i < SPINS; i++, sched_yield())
-		if (sem_trywait(s) == 0) return 1;
-	while (deadline ? sem_timedwait(s, deadline) : sem_wait(s))
+	for (int i = 0; i < SPINS; i++) {
+		int failed = sem_trywait(s);
+		if (!failed) return 1;
+		sched_yield();
+	}
+	for (;;) {
+		int failed = deadline ? sem_timedwait(s, deadline) : sem_wait(s);
+		if (!failed) return 1;
 		if (errno != EINTR) return 0;
-	return 1;
+	}
 }
 
 static void *serve(void *unused) {
-	(void)unused;
-	while (await(&asked, NULL)) {
-		int mode = CAPTURE_RELAXED; // in any other mode a query could invalidate the asker's capture
-		if (question.switcher.capture_mode) ((int (*)(int *))question.switcher.capture_mode)(&mode);
-		answer = gpumem_call(question);
-		sem_post(&answered);
+	for (;;) {
+		int posted = await(&requested, NULL);
+		if (!posted) return unused;
+		int (*exchange_mode)(int *) = (int (*)(int *))current_request.switcher.capture_mode;
+		int mode = CAPTURE_RELAXED; // in any other mode a query could invalidate the caller's capture
+		if (exchange_mode) exchange_mode(&mode);
+		current_reply = gpumem_call(current_request);
+		sem_post(&replied);
 	}
-	return NULL;
 }
 
 static int start(void) {
 	sigset_t all, before;
 	pthread_t thread;
-	sem_init(&asked, 0, 0);
-	sem_init(&answered, 0, 0);
+	sem_init(&requested, 0, 0);
+	sem_init(&replied, 0, 0);
 	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int ok = pthread_create(&thread, NULL, serve, NULL) == 0;
+	pthread_sigmask(SIG_SETMASK, &all, &before); // the thread inherits this, and takes none of the program's signals
+	int failed = pthread_create(&thread, NULL, serve, NULL);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (ok) pthread_detach(thread);
-	return ok;
+	if (!failed) pthread_detach(thread);
+	return !failed;
 }
 
 gpumem_reply gpumem_call_on_helper(gpumem_request request) {
 	gpumem_reply reply = {.late = 1};
-	pthread_mutex_lock(&turn);
+	pthread_mutex_lock(&lock);
 	if (!started) started = start();
-	if (overdue && sem_trywait(&answered) == 0) overdue = 0;
+	if (overdue) overdue = sem_trywait(&replied) != 0; // a late reply is dropped
 	if (started && !overdue) {
 		struct timespec deadline;
 		clock_gettime(CLOCK_REALTIME, &deadline);
 		deadline.tv_sec += PATIENCE_SECONDS;
-		question = request;
-		sem_post(&asked);
-		overdue = !await(&answered, &deadline);
-		if (!overdue) reply = answer;
+		current_request = request;
+		sem_post(&requested);
+		overdue = !await(&replied, &deadline);
+		if (!overdue) reply = current_reply;
 	}
-	pthread_mutex_unlock(&turn);
+	pthread_mutex_unlock(&lock);
 	return reply;
 }

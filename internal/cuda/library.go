@@ -1,5 +1,3 @@
-// Package cuda loads NVIDIA's libraries at run time and calls their functions by
-// name, so that building gpumem needs none of their headers or libraries.
 package cuda
 
 import (
@@ -15,12 +13,14 @@ const Out = ^uintptr(0)
 // Reply holds what a function wrote through its Out arguments. It starts zeroed.
 type Reply [6]uintptr
 
+// request mirrors gpumem_request in call.h.
 type request struct {
 	function, context uintptr
 	switcher          *switcher
 	args              []uintptr
 }
 
+// switcher is the driver's functions for borrowing a thread.
 type switcher struct{ current, push, pop, captureMode uintptr }
 
 // Library is a set of C functions. It is never unloaded.
@@ -28,7 +28,7 @@ type Library struct {
 	Handle  uintptr // the loader's, if it has one
 	find    func(name string) uintptr
 	mu      sync.Mutex
-	symbols atomic.Pointer[map[string]uintptr]
+	symbols atomic.Pointer[map[string]uintptr] // read at every call, so copied on write, under mu
 }
 
 // Open loads a shared library. Its error is the loader's own text.

@@ -7,6 +7,20 @@ import (
 	"sync"
 )
 
+// Process is a user of a device. Bytes is 0 if NVML does not say.
+type Process struct {
+	PID   int
+	Bytes int64
+}
+
+// Monitor is what we need of NVML. Devices go by UUID, because its order is not CUDA's.
+type Monitor interface {
+	Processes(uuid string) ([]Process, error)
+	Memory(uuid string) (used, total int64, err error)
+	// Own returns this process's figure, or 0. It is quicker than Processes.
+	Own(uuid string) int64
+}
+
 // NVML returns the monitor in a shared library, which is loaded at its first use.
 func NVML(path string) Monitor {
 	return &nvml{load: sync.OnceValues(func() (*Library, error) {
@@ -14,7 +28,8 @@ func NVML(path string) Monitor {
 		if err != nil {
 			return nil, fmt.Errorf("NVML does not start: %w", err)
 		}
-		if result, _ := callNVML(library, "nvmlInit_v2"); result != 0 {
+		result, _ := callNVML(library, "nvmlInit_v2")
+		if result != 0 {
 			return nil, fmt.Errorf("NVML does not start (error %d)", result)
 		}
 		return library, nil
@@ -35,7 +50,8 @@ func callNVML(library *Library, name string, args ...uintptr) (result int, out R
 }
 
 func (n *nvml) device(uuid string) (library *Library, device uintptr, err error) {
-	if library, err = n.load(); err != nil {
+	library, err = n.load()
+	if err != nil {
 		return nil, 0, err
 	}
 	if known, ok := n.devices.Load(uuid); ok {
@@ -44,7 +60,8 @@ func (n *nvml) device(uuid string) (library *Library, device uintptr, err error)
 	var pins Pins
 	defer pins.Release()
 	for _, prefix := range []string{"GPU-", "MIG-"} {
-		if result, out := callNVML(library, "nvmlDeviceGetHandleByUUID", pins.String(prefix+uuid), Out); result == 0 {
+		result, out := callNVML(library, "nvmlDeviceGetHandleByUUID", pins.String(prefix+uuid), Out)
+		if result == 0 {
 			n.devices.Store(uuid, out[0])
 			return library, out[0], nil
 		}
@@ -66,7 +83,8 @@ func listProcesses(library *Library, name string, device uintptr) (processes []N
 		result, _ = callNVML(library, name+version, device, Pin(&pins, &count), PinSlice(&pins, processes))
 		if result == 0 {
 			return processes[:min(count, room)], 0
-		} else if result != NVMLTooSmall {
+		}
+		if result != NVMLTooSmall {
 			break
 		}
 	}

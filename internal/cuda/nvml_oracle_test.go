@@ -20,12 +20,14 @@ func TestNVMLMatchesGoNVML(t *testing.T) {
 	var memory cuda.NVMLMemory
 	var v2, v3, theirs = nvml.ProcessInfo_v2{}, nvml.ProcessInfo{}, nvml.Memory{}
 	for what, sizes := range map[string][]uintptr{
-		"not supported":   {cuda.NVMLNotSupported, uintptr(nvml.ERROR_NOT_SUPPORTED)},
-		"too small":       {cuda.NVMLTooSmall, uintptr(nvml.ERROR_INSUFFICIENT_SIZE)},
-		"unknown":         {uintptr(-int64(nvml.VALUE_NOT_AVAILABLE)), uintptr(^cuda.NVMLUnknown + 1)},
-		"a process":       {unsafe.Sizeof(process), unsafe.Sizeof(v2), unsafe.Sizeof(v3)},
-		"its PID":         {unsafe.Offsetof(process.PID), unsafe.Offsetof(v2.Pid), unsafe.Offsetof(v3.Pid)},
-		"its bytes":       {unsafe.Offsetof(process.Bytes), unsafe.Offsetof(v2.UsedGpuMemory), unsafe.Offsetof(v3.UsedGpuMemory)},
+		"not supported": {cuda.NVMLNotSupported, uintptr(nvml.ERROR_NOT_SUPPORTED)},
+		"too small":     {cuda.NVMLTooSmall, uintptr(nvml.ERROR_INSUFFICIENT_SIZE)},
+		"unknown":       {uintptr(-int64(nvml.VALUE_NOT_AVAILABLE)), uintptr(^cuda.NVMLUnknown + 1)},
+		"a process":     {unsafe.Sizeof(process), unsafe.Sizeof(v2), unsafe.Sizeof(v3)},
+		"its PID":       {unsafe.Offsetof(process.PID), unsafe.Offsetof(v2.Pid), unsafe.Offsetof(v3.Pid)},
+		"its bytes": {
+			unsafe.Offsetof(process.Bytes), unsafe.Offsetof(v2.UsedGpuMemory), unsafe.Offsetof(v3.UsedGpuMemory),
+		},
 		"memory":          {unsafe.Sizeof(memory), unsafe.Sizeof(theirs)},
 		"the total":       {unsafe.Offsetof(memory.Total), unsafe.Offsetof(theirs.Total)},
 		"the part in use": {unsafe.Offsetof(memory.Used), unsafe.Offsetof(theirs.Used)},
@@ -37,7 +39,7 @@ func TestNVMLMatchesGoNVML(t *testing.T) {
 }
 
 func TestReadingsMatchGoNVML(t *testing.T) {
-	cudatest.OnlyReal(t).Buffer(leak)
+	cudatest.OnlyReal(t).Buffer(64 << 20)
 	if result := nvml.Init(); result != nvml.SUCCESS {
 		t.Fatal(result)
 	}

@@ -1,5 +1,9 @@
 // Package gauge is the source for a process that cannot be traced. It compares counters,
-// which show growth and nothing else.
+// which show growth and nothing else: not its lines, not whose it is, and nothing smaller than a step.
+//
+// A level is the process's memory on one device, by a counter that no other process can move. A watch compares the
+// levels at a scope's two ends, and takes off what is no leak of the scope's: the slabs of pools, and what the scopes
+// inside it have dealt with. Whatever else could hide a leak in that difference is a doubt.
 package gauge
 
 import (
@@ -12,7 +16,7 @@ import (
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-// Gauge implements source.Source. Its ledger holds only scopes, and the blocks of pools.
+// Gauge implements outcome.Source. Its ledger holds only scopes, and the blocks of pools.
 type Gauge struct {
 	driver   *cuda.Driver
 	ledger   *ledger.Ledger
@@ -30,13 +34,13 @@ func New(driver *cuda.Driver, l *ledger.Ledger, m *cuda.Meter, fallback *doubt.D
 // Wait does nothing: counters do not show captures, which a wait would break.
 func (*Gauge) Wait() error { return nil }
 
-// CatchUp implements source.Source.
+// CatchUp implements outcome.Source.
 func (*Gauge) CatchUp() {}
 
-// Untraced implements source.Source.
+// Untraced implements outcome.Source.
 func (*Gauge) Untraced(f func()) { f() }
 
-// EachDevice implements source.Source.
+// EachDevice implements outcome.Source.
 func (g *Gauge) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)) *doubt.Doubt {
 	seen := map[int]bool{}
 	g.driver.Relaxed(func() {
@@ -50,43 +54,30 @@ func (g *Gauge) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)
 	return nil
 }
 
-func (g *Gauge) read() (readings cuda.Readings, fault error) {
-	readings = cuda.Readings{}
-	g.EachDevice(func(ctx cuda.Context, device int, _ []uintptr) {
-		reading, err := g.meter.Read(ctx, device)
-		readings[device], fault = reading, cmp.Or(fault, g.driver.Fault(device, err))
-	})
-	for device := range g.driver.Devices {
-		if _, found := readings[device]; !found && g.meter.Share(0, device) > 0 {
-			readings[device] = cuda.Reading{Doubt: &doubt.Doubt{Cause: doubt.ContextUnfound, Device: device}}
-		}
-	}
-	return readings, fault
-}
-
-// Holdings implements source.Source.
+// Holdings implements outcome.Source.
 func (g *Gauge) Holdings() (outcome.Holdings, error) {
-	readings, fault := g.read()
+	now, fault := g.readLevels()
 	h := outcome.Holdings{Live: g.ledger.Live(), Gauged: map[int]int64{}}
-	if len(readings) == 0 {
+	if len(now) == 0 {
 		h.Doubt = doubt.Of(doubt.NoContext)
 	}
-	for device, r := range readings {
-		h.Gauged[device], h.Doubt = r.Held, cmp.Or(h.Doubt, r.Doubt)
-	}
-	if slabs := g.readSlabs(); len(readings) == 1 {
-		for device := range readings {
+	slabs := g.readSlabs()
+	for device, l := range now {
+		h.Gauged[device] = l.held
+		h.Doubt = cmp.Or(h.Doubt, l.doubt)
+		if len(now) == 1 { // of several devices, we do not know which has the slabs
 			h.Gauged[device] -= slabs.large
 		}
 	}
 	return h, fault
 }
 
-// Taken implements source.Source.
+// Taken implements outcome.Source.
 func (g *Gauge) Taken() (bytes int64, why *doubt.Doubt) {
-	readings, _ := g.read() // a fault is its reading's doubt too
-	for _, r := range readings {
-		bytes, why = bytes+r.Held+r.Idle, cmp.Or(why, r.Doubt)
+	now, _ := g.readLevels() // a fault comes as a doubt
+	for _, l := range now {
+		bytes += l.held + l.idle
+		why = cmp.Or(why, l.doubt)
 	}
 	return bytes, why
 }

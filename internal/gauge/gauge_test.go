@@ -30,14 +30,14 @@ func TestContextThatCannotBeFoundIsADoubt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	read := func(pid int) cuda.Readings {
-		readings, fault := New(driver, nil, cuda.NewMeter(driver, onSecondDevice{pid: pid}), nil).read()
+	read := func(pid int) levels {
+		readings, fault := New(driver, nil, cuda.NewMeter(driver, onSecondDevice{pid: pid}), nil).readLevels()
 		if fault != nil {
 			t.Fatal(fault)
 		}
 		return readings
 	}
-	if ours := read(os.Getpid()); len(ours) != 1 || !ours[1].Doubt.Is(doubt.ContextUnfound) {
+	if ours := read(os.Getpid()); len(ours) != 1 || !ours[1].doubt.Is(doubt.ContextUnfound) {
 		t.Errorf("with memory on device 1 the readings are %v", ours)
 	}
 	if theirs := read(os.Getpid() + 1); len(theirs) != 0 {

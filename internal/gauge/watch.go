@@ -12,21 +12,23 @@ import (
 	"github.com/gpumem/gpumem/internal/reclaim"
 )
 
+// watch implements outcome.Watch.
 type watch struct {
 	*Gauge
-	scope     *ledger.Scope
-	base      cuda.Readings
-	baseSlabs slabBytes
-	kept      int64
-	dealt     atomic.Int64 // growth since base that scopes inside have judged or kept
-	fault     error
+	scope         *ledger.Scope
+	base          levels // at its start, or at the end of its warm-up
+	baseSlabs     slabBytes
+	keptInWarmup  int64
+	inInnerScopes atomic.Int64 // growth since base that they have judged or kept
+	fault         error
 }
 
+// growth is the change since a watch's base.
 type growth struct {
-	now      cuda.Readings
+	now      levels
 	slabs    slabBytes
 	byDevice map[int]int64
-	net      int64 // in all, less slabs and what inner scopes have dealt with
+	net      int64 // in all, less inSlabs and inInnerScopes
 	inSlabs  int64
 	doubt    *doubt.Doubt
 }
@@ -34,47 +36,54 @@ type growth struct {
 // Watch implements outcome.Source.
 func (g *Gauge) Watch(s *ledger.Scope, _ outcome.Needs) outcome.Watch {
 	// Older garbage must go first: freed in mid-block, it would hide a leak.
-	if readings, _ := g.read(); len(readings) > 0 {
-		reclaim.Collect(reclaim.Goal{Left: func() (bool, uint64) { return true, 0 }, Enough: reclaim.ForOlderGarbage})
+	inUse, _ := g.readLevels()
+	if len(inUse) > 0 {
+		always := func() (bool, uint64) { return true, 0 }
+		reclaim.Collect(reclaim.Goal{Left: always, Enough: reclaim.ForOlderGarbage})
 	}
 	w := &watch{Gauge: g, scope: s, baseSlabs: g.readSlabs()}
-	w.base, w.fault = g.read()
+	w.base, w.fault = g.readLevels()
 	g.watches.Store(s, w)
 	return w
 }
 
-func (w *watch) growth() (g growth) {
-	g.slabs = w.readSlabs()
-	now, fault := w.read()
-	g.now, w.fault = now, cmp.Or(w.fault, fault)
-	if g.byDevice, g.doubt = cuda.Growth(w.base, now); len(now)+len(w.base) == 0 {
+func (w *watch) growth() growth {
+	slabs := w.readSlabs()
+	now, fault := w.readLevels()
+	w.fault = cmp.Or(w.fault, fault)
+	g := growth{now: now, slabs: slabs}
+	g.byDevice, g.doubt = now.since(w.base)
+	if len(now) == 0 && len(w.base) == 0 {
 		g.doubt = doubt.Of(doubt.NoContext)
 	}
-	if g.doubt == nil {
-		for _, grown := range g.byDevice {
-			g.net += grown
-		}
-		grown := g.net - w.dealt.Load()
-		g.net, g.doubt = lessSlabs(grown, w.baseSlabs, g.slabs)
-		g.inSlabs = grown - g.net
+	if g.doubt != nil {
+		return g
 	}
+	grown := -w.inInnerScopes.Load()
+	for _, bytes := range g.byDevice {
+		grown += bytes
+	}
+	g.net, g.doubt = lessSlabs(grown, w.baseSlabs, g.slabs)
+	g.inSlabs = grown - g.net
 	return g
 }
 
-// dealWith tells the scopes around this one of growth that is not theirs to judge.
-func (w *watch) dealWith(bytes int64) {
+// spareOuterScopes tells the scopes around this one of growth that is not theirs to judge.
+func (w *watch) spareOuterScopes(bytes int64) {
 	for _, s := range w.ledger.Around(w.scope) {
 		if outer, ok := w.watches.Load(s); ok {
-			outer.(*watch).dealt.Add(bytes)
+			outer.(*watch).inInnerScopes.Add(bytes)
 		}
 	}
 }
 
 func (w *watch) EndWarmup() {
 	g := w.growth()
-	w.dealWith(g.net)
-	w.base, w.baseSlabs, w.kept = g.now, g.slabs, w.kept+g.net
-	w.dealt.Store(0)
+	w.spareOuterScopes(g.net)
+	w.keptInWarmup += g.net
+	w.base = g.now
+	w.baseSlabs = g.slabs
+	w.inInnerScopes.Store(0)
 }
 
 func (w *watch) Left() (bool, uint64) {
@@ -90,7 +99,7 @@ func (w *watch) Growth() int64 { return w.growth().net }
 // parts splits the growth by what is known of it.
 func (w *watch) parts(g growth) []ledger.Holding {
 	return []ledger.Holding{
-		{Amount: ledger.Amount{Bytes: w.kept}, Facts: ledger.Facts{Warm: true}},
+		{Amount: ledger.Amount{Bytes: w.keptInWarmup}, Facts: ledger.Facts{Warm: true}},
 		{Amount: ledger.Amount{Bytes: g.inSlabs}, Facts: ledger.Facts{Use: known.Slab}},
 		{Amount: ledger.Amount{Bytes: g.net}},
 	}
@@ -99,30 +108,45 @@ func (w *watch) parts(g growth) []ledger.Holding {
 func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	g := w.growth()
 	if judged && g.net > 0 {
-		w.dealWith(g.net)
+		w.spareOuterScopes(g.net)
 	}
 	w.watches.Delete(w.scope)
 	o.SetUsage(w.ledger.Close(w.scope, judged))
 	o.Gauge = &outcome.Gauge{Growth: g.byDevice, Parts: w.parts(g), Step: cuda.Resolution, Fallback: w.fallback}
-	shrank := g.net < 0
-	for device, grown := range g.byDevice {
-		shrank, o.Gauge.Counter = shrank || grown < 0 && g.slabs == w.baseSlabs, g.now[device].Source
+	for device := range g.byDevice {
+		o.Gauge.Counter = g.now[device].counter
 	}
 	if o.Overlapped {
 		g.doubt = cmp.Or(g.doubt, doubt.Of(doubt.Overlapped))
 	}
-	if shrank {
+	if w.freedOlder(g) {
 		o.Degrade(outcome.AtLeast, doubt.Of(doubt.FreedOlder), outcome.Leaks)
 	}
 	o.Degrade(outcome.Unknown, g.doubt, outcome.Leaks)
+	w.doubtOtherFigures(o)
+	return w.fault
+}
+
+// freedOlder reports whether memory fell below the base, in all or on one device. That could hide a leak.
+func (w *watch) freedOlder(g growth) bool {
+	for _, grown := range g.byDevice {
+		if grown < 0 && g.slabs == w.baseSlabs {
+			return true
+		}
+	}
+	return g.net < 0
+}
+
+// doubtOtherFigures is for all but leaks, which counters do not show. The blocks of pools give some a lower bound.
+func (w *watch) doubtOtherFigures(o *outcome.Outcome) {
 	unseen := &doubt.Doubt{Cause: doubt.NoFigure, Because: w.fallback}
-	if o.Total.Allocated.Count > 0 { // the blocks of pools
-		o.Degrade(outcome.AtLeast, unseen, outcome.Peak, outcome.Allocs, outcome.AllocBytes, outcome.Totals, outcome.Finalized)
+	if o.Total.Allocated.Count > 0 {
+		o.Degrade(outcome.AtLeast, unseen,
+			outcome.Peak, outcome.Allocs, outcome.AllocBytes, outcome.Totals, outcome.Finalized)
 	}
 	for f := outcome.Leaks + 1; f < outcome.Figures; f++ {
 		if o.Figures[f].Doubt != unseen {
 			o.Degrade(outcome.Unknown, unseen, f)
 		}
 	}
-	return w.fault
 }

@@ -13,66 +13,92 @@ import (
 	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
-// The ledger mirrors the driver, and may be wrong in some corner. So the driver is the second
-// witness: to each allocation before it is reported, and to its own counts before a check passes.
+// The ledger mirrors the driver, and may be wrong in some corner. So the driver is the second witness: an audit
+// compares its counts with the ledger's before a check passes, and confirm asks it about each leak before one fails.
 
+// audits is the Tracer's state for this file.
 type audits struct {
-	// lagging is the bytes of all frees that the driver's count of a pool may not follow at once.
-	lagging    atomic.Int64
-	poolEnded  atomic.Uint64 // the tick at which one was last destroyed
-	poolsFound atomic.Int64  // each brings what it held already into the count
-	doubts     atomic.Int64  // how often the trace is known to have missed something
-	last       atomic.Pointer[audit]
+	// laggingFrees is the bytes of all frees that the driver's count of a pool may not follow at once.
+	laggingFrees atomic.Int64
+	poolEnded    atomic.Uint64 // the tick at which one was last destroyed
+	poolsFound   atomic.Int64  // older than the trace; each brings what it held already into the count
+	misses       atomic.Int64  // how often the trace is known to have missed something
+	lastAudit    atomic.Pointer[audit]
 }
 
-const graphStep = 32 << 20
-
-// count is what the driver holds on one device.
-type count struct {
-	cuda.Pools
-	held     ledger.Held
-	inGraphs int64 // beyond what the ledger's graph memory can take
-}
-
-// audit is the driver's counts at a moment when no call was changing them.
+// audit is the driver's counts and the ledger's, at one moment.
 type audit struct {
-	devices             map[int]count
-	lagging, poolsFound int64
-	still               bool
+	devices                  map[int]account
+	laggingFrees, poolsFound int64
+	quiet                    bool // no call was changing them, so they can be compared
 }
 
+// account is one device in an audit.
+type account struct {
+	driver        cuda.Counters // its cuda.Pools
+	ledger        ledger.Held
+	extraInGraphs int64 // beyond what the ledger's graph memory can take
+}
+
+// readAccount must run in a visit.
+func (t *Tracer) readAccount(ctx cuda.Context, device int, pools []uintptr) account {
+	const graphStep = 32 << 20 // the driver may round each allocation of a graph up by this much
+	a := account{driver: t.meter.Read(ctx, device, pools, cuda.Pools), ledger: t.ledger.Held(device)}
+	a.extraInGraphs = max(a.driver.GraphUsed-a.ledger.Graphed-int64(a.ledger.Graphs)*graphStep, 0)
+	return a
+}
+
+// extraInPools is what the driver counts in pools and the ledger does not.
+func (a account) extraInPools() int64 { return a.driver.PoolUsed - a.ledger.Pooled }
+
+// taken is what the allocations that we know of take from the device, with the memory that pools hold idle.
+func (a account) taken() int64 { return a.ledger.Direct + a.driver.Reserved() }
+
+// noteFree counts a free that lags: a plain one of a pool's pointer, or any whose pool may have been destroyed.
 func (t *Tracer) noteFree(freed ledger.Freed, async bool) {
-	if freed.Kind == ledger.Pooled && (!async || freed.Tick < t.poolEnded.Load()) {
-		t.lagging.Add(freed.Size)
+	if freed.Kind != ledger.Pooled {
+		return
+	}
+	poolMayBeGone := freed.Tick < t.poolEnded.Load()
+	if !async || poolMayBeGone {
+		t.laggingFrees.Add(freed.Size)
 	}
 }
 
-func (t *Tracer) blind(c *ledger.Call, why *doubt.Doubt) {
-	t.doubts.Add(1)
+// noteMiss is for a call that may have allocated or freed, we cannot tell what.
+func (t *Tracer) noteMiss(c *ledger.Call, why *doubt.Doubt) {
+	t.misses.Add(1)
 	t.ledger.Doubt(c, false, why)
 }
 
-// audit reads the counts. Graph memory is counted until it is trimmed, which only a closing audit does.
+// audit reads the counts. The driver counts freed graph memory until it is trimmed,
+// so new growth there is believed only after a trim, which only a closing audit makes.
 func (t *Tracer) audit(closing bool) *audit {
-	a, last := &audit{devices: map[int]count{}}, cmp.Or(t.last.Load(), &audit{})
-	begun := hook.BeginQuiet()
+	last := cmp.Or(t.lastAudit.Load(), &audit{})
+	a := &audit{devices: map[int]account{}}
+	quiet := hook.BeginQuiet()
 	busy := t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
-		now := count{Pools: t.meter.Pools(ctx, device, pools), held: t.ledger.Held(device)}
-		beyond := func() int64 { return max(now.GraphUsed-now.held.Graphed-int64(now.held.Graphs)*graphStep, 0) }
+		now := t.readAccount(ctx, device, pools)
 		before, known := last.devices[device]
-		if now.inGraphs = beyond(); known && now.inGraphs > before.inGraphs {
-			if now.inGraphs = before.inGraphs; closing && t.trimGraphs(ctx, device) {
-				now.Pools = t.meter.Pools(ctx, device, pools)
-				now.inGraphs = beyond()
+		if known && now.extraInGraphs > before.extraInGraphs {
+			trimmed := closing && t.trimGraphs(ctx, device)
+			if trimmed {
+				now = t.readAccount(ctx, device, pools)
+			} else {
+				now.extraInGraphs = before.extraInGraphs
 			}
 		}
 		a.devices[device] = now
 	})
-	a.lagging, a.poolsFound = t.lagging.Load(), t.poolsFound.Load()
-	if a.still = begun.End() && busy == nil; a.still {
-		if t.last.Swap(a); a.unexplained(last) != nil {
-			t.doubts.Add(1)
-		}
+	a.laggingFrees = t.laggingFrees.Load()
+	a.poolsFound = t.poolsFound.Load()
+	wasQuiet := quiet.End()
+	a.quiet = wasQuiet && busy == nil
+	if a.quiet {
+		t.lastAudit.Store(a)
+	}
+	if a.unexplained(last) != nil {
+		t.misses.Add(1)
 	}
 	return a
 }
@@ -80,29 +106,38 @@ func (t *Tracer) audit(closing bool) *audit {
 // trimGraphs must run in a visit. It reports whether all graph memory that is left is in use.
 func (t *Tracer) trimGraphs(ctx cuda.Context, device int) bool {
 	for handle, c := range t.knownContexts() {
-		if !c.ended && c.device == device && (t.capturing() || t.driver.Call(handle, "cuCtxSynchronize") != nil) {
+		if c.ended || c.device != device {
+			continue
+		}
+		if t.capturing() {
+			return false // a wait would break the capture
+		}
+		if err := t.driver.Call(handle, "cuCtxSynchronize"); err != nil {
 			return false
 		}
 	}
 	return t.driver.Call(ctx, "cuDeviceGraphMemTrim", uintptr(device)) == nil
 }
 
-// unexplained is about growth since an earlier audit that the ledger does not have.
+// unexplained returns a doubt if the driver's counts have grown by more than the ledger's since an earlier audit.
 func (a *audit) unexplained(before *audit) *doubt.Doubt {
-	if !a.still || !before.still || a.poolsFound != before.poolsFound {
+	if !a.quiet || !before.quiet || a.poolsFound != before.poolsFound {
 		return nil
 	}
+	lagging := a.laggingFrees - before.laggingFrees
 	for device, now := range a.devices {
 		then := before.devices[device]
-		inPools := now.Used - now.held.Pooled - (then.Used - then.held.Pooled) - (a.lagging - before.lagging)
-		if bytes := max(inPools, 0) + max(now.inGraphs-then.inGraphs, 0); bytes > 0 {
+		inPools := now.extraInPools() - then.extraInPools() - lagging
+		inGraphs := now.extraInGraphs - then.extraInGraphs
+		if bytes := max(inPools, 0) + max(inGraphs, 0); bytes > 0 {
 			return &doubt.Doubt{Cause: doubt.Unexplained, Device: device, Count: bytes}
 		}
 	}
 	return nil
 }
 
-// confirm asks the driver about each allocation that a scope has left, settles those that it does not have, and counts them.
+// confirm asks the driver about each allocation that a scope has left, settles those that it does not
+// have, and counts them. It knows a graph's only once the launch has run, so those need the wait before.
 func (t *Tracer) confirm(s *ledger.Scope, waited bool) (gone int) {
 	byContext := map[cuda.Context][]ledger.Allocation{}
 	for _, a := range t.ledger.Allocations(s) {
@@ -118,18 +153,24 @@ func (t *Tracer) confirm(s *ledger.Scope, waited bool) (gone int) {
 			_, err := t.driver.GetAll(ctx, "cuMemGetAddressRange_v2", cuda.Out, cuda.Out, a.Address)
 			return cuda.Code(err) != cuda.NotFound
 		})
-		if len(missing) == 0 {
-			return
-		}
-		// A free that is still on its way to the ledger says who made it.
-		begun := hook.BeginQuiet()
-		defer begun.End()
-		t.CatchUp()
-		for _, a := range missing {
-			if t.ledger.Free(a.Kind, a.Address, a.Tick, goruntime.OtherRoot).Size > 0 {
-				gone++
-			}
+		if len(missing) > 0 {
+			gone += t.settle(missing)
 		}
 	})
 	return gone
+}
+
+// settle frees allocations in the ledger, and counts those whose free the trace has really missed.
+func (t *Tracer) settle(missing []ledger.Allocation) (settled int) {
+	// A free that is still on its way to the ledger goes first, since it says who made it.
+	quiet := hook.BeginQuiet()
+	defer quiet.End()
+	t.CatchUp()
+	for _, a := range missing {
+		freed := t.ledger.Free(a.Kind, a.Address, a.Tick, goruntime.OtherRoot)
+		if freed.Size > 0 {
+			settled++
+		}
+	}
+	return settled
 }

@@ -178,7 +178,7 @@ func (t *Tracer) returned(c *call) {
 		t.changeGraph(c)
 	case unknown:
 		t.identify(c)
-		t.blind(&c.Call, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
+		t.noteMiss(&c.Call, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
 	case endContext, pulse:
 	}
 }

@@ -96,8 +96,8 @@ func (t *Tracer) asDelegate(c *call) {
 	}
 }
 
-// hasQueued reports whether a worker has yet to make a copy for a scope.
-func (t *Tracer) hasQueued(s *ledger.Scope) bool {
+// expectsCopy reports whether a worker has yet to make a copy for a scope.
+func (t *Tracer) expectsCopy(s *ledger.Scope) bool {
 	if t.delegated.Load() == 0 {
 		return false
 	}

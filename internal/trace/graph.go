@@ -169,7 +169,7 @@ func (t *Tracer) launchGraph(c *call) {
 			at.Site = s.site
 		}
 		if s == unseenStep {
-			t.blind(&at, s.why)
+			t.noteMiss(&at, s.why)
 		}
 		t.count(&at, &s, true)
 	}

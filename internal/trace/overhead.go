@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/cuda"
@@ -10,6 +11,7 @@ import (
 
 // What CUDA keeps for itself is only ever a note, so here a busy driver or a failed query just costs one.
 
+// defaultStack is a new context's stack limit.
 const defaultStack = 1024
 
 type stackLimit struct {
@@ -31,21 +33,31 @@ func (w *scopeWatch) findOverheads(o *outcome.Outcome) {
 	if len(o.Kernels) > 0 || w.missedDetails() {
 		w.findStackGrowth(o)
 	}
-	if !o.UsedPool && len(o.Primaries) == 0 {
-		return
+	if o.UsedPool || len(o.Primaries) > 0 {
+		w.findIdleAndPrimaries(o)
 	}
+}
+
+// findIdleAndPrimaries fills in what pools hold idle, and the size of each primary context that the scope started.
+func (w *scopeWatch) findIdleAndPrimaries(o *outcome.Outcome) {
 	o.PrimarySize = map[int]int64{}
-	w.EachDevice(func(ctx cuda.Context, device int, custom []uintptr) {
-		pools := w.meter.Pools(ctx, device, custom)
-		if o.UsedPool {
-			o.IdleInPools += pools.Idle()
+	w.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
+		startedPrimary := slices.Contains(o.Primaries, device)
+		parts := cuda.Pools
+		if startedPrimary {
+			parts |= cuda.Users | cuda.DeviceMemory
 		}
-		if slices.Contains(o.Primaries, device) {
-			o.PrimarySize[device] = w.meter.Share(ctx, device) - pools.Reserved - pools.GraphReserved - w.ledger.Held(device).Direct
+		now := account{driver: w.meter.Read(ctx, device, pools, parts), ledger: w.ledger.Held(device)}
+		if o.UsedPool {
+			o.IdleInPools += now.driver.Idle()
+		}
+		if startedPrimary {
+			o.PrimarySize[device] = now.driver.Process() - now.taken()
 		}
 	})
 }
 
+// findStackGrowth notes each context in which a launch made the driver raise the stack limit.
 func (w *scopeWatch) findStackGrowth(o *outcome.Outcome) {
 	contexts := o.Contexts
 	if w.missedDetails() {
@@ -53,23 +65,22 @@ func (w *scopeWatch) findStackGrowth(o *outcome.Outcome) {
 	}
 	now := w.stackLimits(contexts)
 	for _, ctx := range contexts {
-		after, before := now[ctx], w.stacks[ctx]
-		if before.limit == 0 {
-			before.limit = defaultStack
-		}
+		before, after := w.stacks[ctx], now[ctx]
+		from := cmp.Or(before.limit, defaultStack)
 		if after.set != before.set {
-			before.limit = after.set
+			from = after.set // the program chose that much itself
 		}
 		culprit := &ledger.Kernel{}
 		for _, k := range o.Kernels {
-			if k.Context == ctx && k.Local > before.limit && k.Local > culprit.Local {
+			if k.Context == ctx && k.Local > max(from, culprit.Local) {
 				culprit = k.Kernel
 			}
 		}
-		if (culprit.Name != "" || w.missedDetails()) && after.limit > before.limit {
+		mayBeOurs := culprit.Name != "" || w.missedDetails()
+		if mayBeOurs && after.limit > from {
 			o.Stacks = append(o.Stacks, outcome.StackGrowth{
-				Kernel: culprit.Name, From: before.limit, To: after.limit,
-				Bytes: w.meter.StackBytes(after.device, after.limit-before.limit),
+				Kernel: culprit.Name, From: from, To: after.limit,
+				Bytes: w.meter.StackBytes(after.device, after.limit-from),
 			})
 		}
 	}

@@ -34,13 +34,15 @@ type Tracer struct {
 	pools map[uintptr]pool
 	green map[uintptr]int // the device of each green context
 	audits
-	footprints
 	virtual
 	graphs
 	kernels
 	injections
 	delegations
 	orders
+
+	sampling   sync.Mutex
+	footprints roster[*footprint]
 }
 
 // Start subscribes to CUPTI and proves that its callbacks arrive.
