@@ -7,25 +7,26 @@ import "github.com/gpumem/gpumem/internal/cuda"
 func arrayBytes(c *call) int64 {
 	if c.row.action == allocateArray2D {
 		a := cuda.Foreign[cuda.Array2D](c.arg(desc))
-		return shapeBytes(cuda.Array3D{Width: a.Width, Height: a.Height, Format: a.Format, Channels: a.Channels}, 1)
+		shape := cuda.Array3D{Width: a.Width, Height: a.Height, Format: a.Format, Channels: a.Channels}
+		return shapeBytes(shape, 1)
 	}
-	return shapeBytes(*cuda.Foreign[cuda.Array3D](c.arg(desc)), int(c.arg(narrow)))
+	return shapeBytes(*cuda.Foreign[cuda.Array3D](c.arg(desc)), int(c.arg(value32)))
 }
 
 func shapeBytes(a cuda.Array3D, levels int) int64 {
 	if a.Flags&(cuda.ArraySparse|cuda.ArrayDeferred) != 0 {
 		return 1 // its memory is a block of virtual memory, but a leak must have a size
 	}
-	layers := a.Flags&(cuda.ArrayLayered|cuda.ArrayCubemap) != 0
+	depthIsLayers := a.Flags&(cuda.ArrayLayered|cuda.ArrayCubemap) != 0
 	width, height, depth := max(a.Width, 1), max(a.Height, 1), max(a.Depth, 1)
 	var bits uint64
 	for range max(levels, 1) {
 		bits += width * height * depth * elementBits(a)
-		if width == 1 && height == 1 && (layers || depth == 1) {
+		if width == 1 && height == 1 && (depthIsLayers || depth == 1) {
 			break // the driver clamps the number of levels
 		}
 		width, height = max(width/2, 1), max(height/2, 1)
-		if !layers {
+		if !depthIsLayers {
 			depth = max(depth/2, 1)
 		}
 	}
@@ -50,7 +51,9 @@ func elementBits(a cuda.Array3D) uint64 {
 	case f >= cuda.FormatNormFirst && f <= cuda.FormatNormLast:
 		// They run through 1, 2 and 4 channels of 8 bits, then of 16, twice over.
 		n := f - cuda.FormatNormFirst
-		return 8 << (n % 3) << (n / 3 % 2)
+		channels = 1 << (n % 3)
+		bits := uint64(8) << (n / 3 % 2)
+		return bits * channels
 	}
 	return 8 * max(channels, 1) // the 8-bit formats, and an estimate for the other video formats
 }

@@ -11,14 +11,16 @@ import (
 // capture is an open stream capture. A callback may not ask the driver about
 // captures, so we follow them ourselves, through the events that join other streams.
 type capture struct {
-	steps           []step
-	origin, context uintptr
-	into            uintptr // the graph that it adds to, or 0 for a new one
-	born            uint64
-	joined          map[uintptr]uint64 // when each other stream did
-	closed          bool
+	steps   []step
+	origin  uintptr // the stream on which it began
+	context uintptr
+	into    uintptr // the graph that it adds to, or 0 for a new one
+	born    uint64
+	joined  map[uintptr]uint64 // the tick at which each other stream did
+	closed  bool
 }
 
+// streamKey names a stream. One handle stands for all default streams that belong to a thread and a context.
 type streamKey struct{ handle, thread, context uintptr }
 
 func (c *call) streamKey() streamKey {
@@ -29,7 +31,7 @@ func (c *call) streamKey() streamKey {
 }
 
 // capturing reports whether any stream is being captured.
-func (t *Tracer) capturing() bool { return t.captures.Load() > 0 }
+func (t *Tracer) capturing() bool { return t.openCaptures.Load() > 0 }
 
 func (t *Tracer) isCaptured(c *call) bool {
 	if !t.capturing() {
@@ -37,14 +39,14 @@ func (t *Tracer) isCaptured(c *call) bool {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.byStream[c.streamKey()] != nil
+	return t.captureOfStream[c.streamKey()] != nil
 }
 
-// capture adds a step to the capture of the call's stream, if there is one.
-func (t *Tracer) capture(c *call, s *step) bool {
+// addToCapture adds a step to the capture of the call's stream. It reports whether there is one.
+func (t *Tracer) addToCapture(c *call, s *step) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	open := t.byStream[c.streamKey()]
+	open := t.captureOfStream[c.streamKey()]
 	if open == nil {
 		return false
 	}
@@ -62,98 +64,137 @@ func (t *Tracer) recordAtLaunch(c *call, config *cuda.LaunchConfig) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	open := t.byStream[c.streamKey()]
+	open := t.captureOfStream[c.streamKey()]
 	for _, a := range cuda.ForeignSlice[cuda.LaunchAttribute](config.Attributes, int(config.Count)) {
 		if a.ID != cuda.LaunchEvent && a.ID != cuda.LaunchBegunEvent {
 			continue
 		}
-		if delete(t.byEvent, a.Event); open != nil && a.Flags&cuda.EventExternal == 0 {
-			t.byEvent[a.Event] = open
+		delete(t.captureOfEvent, a.Event)
+		if open != nil && a.Flags&cuda.EventExternal == 0 {
+			t.captureOfEvent[a.Event] = open
 		}
 	}
 }
 
-func (t *Tracer) changeCapture(c *call) {
-	if t.followCapture(c) {
+func (t *Tracer) beginCapture(c *call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	key := c.streamKey()
+	if stale := t.captureOfStream[key]; stale != nil {
+		t.closeCapture(stale) // it ended in a way that we did not see
+	}
+	t.captureOfStream[key] = &capture{
+		origin: c.Stream, context: c.Context, into: c.arg(handle),
+		born: c.Tick, joined: map[uintptr]uint64{},
+	}
+	t.openCaptures.Add(1)
+	hook.Captures.Raise()
+}
+
+// recordEvent ties an event to its stream's capture, or to none.
+func (t *Tracer) recordEvent(c *call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := t.captureOfStream[c.streamKey()]
+	external := c.arg(value32)&cuda.EventExternal != 0
+	if open == nil || external {
+		delete(t.captureOfEvent, c.arg(handle))
+	} else {
+		t.captureOfEvent[c.arg(handle)] = open
+	}
+}
+
+// waitEvent joins a stream to the capture in which the event was recorded.
+func (t *Tracer) waitEvent(c *call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := t.captureOfEvent[c.arg(handle)]
+	external := c.arg(value32)&cuda.WaitExternal != 0
+	if open != nil && !external {
+		t.captureOfStream[c.streamKey()] = open
+		open.joined[c.Stream] = c.Tick
+	}
+}
+
+// endCapture is also for a call that failed, and ended the capture all the same.
+func (t *Tracer) endCapture(c *call) {
+	madeGraph := t.captureToGraph(c)
+	if madeGraph {
 		t.record(c, ledger.Graph, c.made(), 0)
 	}
 }
 
-func (t *Tracer) followCapture(c *call) (madeGraph bool) {
+// captureToGraph closes the call's capture, and gives its steps to the graph. It reports whether that is new.
+func (t *Tracer) captureToGraph(c *call) (madeGraph bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	key := c.streamKey()
-	open := t.byStream[key]
-	switch action := c.row.action; {
-	case action == beginCapture:
-		if open != nil {
-			t.closeCapture(open) // it ended in a way that we did not see
+	succeeded := c.result == 0
+	open := t.captureOfStream[c.streamKey()]
+	if open == nil {
+		return succeeded // it began before the trace: the graph is new, and its steps unknown
+	}
+	t.closeCapture(open)
+	switch {
+	case open.into != 0 && succeeded:
+		t.extend(open.into, c.Tick, open.steps...)
+	case open.into != 0: // the driver destroys the graph that it was given
+		t.forgetGraph(open.into, c.Tick)
+		t.ledger.Free(ledger.Graph, open.into, c.Tick, c.Root)
+	case succeeded:
+		g := &graph{born: c.Tick, steps: open.steps}
+		// The program can get the graph from the driver in mid-capture, and add nodes to it.
+		if added := t.graphOf[c.made()]; added != nil && added.partial && added.born > open.born {
+			g.steps = inOrder(append(g.steps, added.steps...))
 		}
-		t.byStream[key] = &capture{origin: c.Stream, context: c.Context, into: c.arg(handle), born: c.Tick, joined: map[uintptr]uint64{}}
-		t.captures.Add(1)
-		hook.Captures.Raise()
-	case action == recordEvent && (open == nil || c.arg(narrow)&cuda.EventExternal != 0):
-		delete(t.byEvent, c.arg(handle))
-	case action == recordEvent:
-		t.byEvent[c.arg(handle)] = open
-	case action == waitEvent && t.byEvent[c.arg(handle)] != nil && c.arg(narrow)&cuda.WaitExternal == 0:
-		open = t.byEvent[c.arg(handle)]
-		t.byStream[key], open.joined[c.Stream] = open, c.Tick
-	case action == endCapture && open == nil:
-		return c.result == 0 // it began before the trace: the graph is new, and its steps unknown
-	case action == endCapture:
-		t.closeCapture(open)
-		if c.result == 0 {
-			t.finishCapture(open, c)
-		} else if open.into != 0 { // the driver destroys the graph that it was given
-			t.dropGraph(open.into, c.Tick)
-			t.ledger.Free(ledger.Graph, open.into, c.Tick, c.Root)
-		}
-		return c.result == 0 && open.into == 0
+		t.graphOf[c.made()] = g
+		return true
 	}
 	return false
 }
 
-func (t *Tracer) finishCapture(open *capture, c *call) {
-	if open.into != 0 {
-		t.extend(open.into, c.Tick, open.steps...)
-		return
+// forgetStream needs t.mu.
+func (t *Tracer) forgetStream(handle uintptr, tick uint64) {
+	key := streamKey{handle: handle}
+	open := t.captureOfStream[key]
+	switch {
+	case open == nil:
+	case open.origin == handle && open.born <= tick:
+		t.closeCapture(open)
+	case open.joined[handle] <= tick:
+		delete(t.captureOfStream, key) // or the next stream with this handle would be in the capture
 	}
-	g := &graph{born: c.Tick, steps: open.steps}
-	// The program can get the graph from the driver in mid-capture, and add nodes to it.
-	if added := t.byGraph[c.made()]; added != nil && added.foreign && added.born > open.born {
-		g.steps = inOrder(append(g.steps, added.steps...))
-	}
-	t.byGraph[c.made()] = g
 }
 
+// closeCapture needs t.mu.
 func (t *Tracer) closeCapture(open *capture) {
 	if open.closed {
 		return
 	}
 	open.closed = true
-	maps.DeleteFunc(t.byStream, func(_ streamKey, c *capture) bool { return c == open })
-	maps.DeleteFunc(t.byEvent, func(_ uintptr, c *capture) bool { return c == open })
-	t.captures.Add(-1)
+	maps.DeleteFunc(t.captureOfStream, func(_ streamKey, c *capture) bool { return c == open })
+	maps.DeleteFunc(t.captureOfEvent, func(_ uintptr, c *capture) bool { return c == open })
+	t.openCaptures.Add(-1)
 	hook.Captures.Lower()
 }
 
 // inOrder moves each free that precedes its own allocation to the end.
 func inOrder(steps []step) []step {
-	pending := map[uintptr]int{}
+	allocated := map[uintptr]bool{}
 	for _, s := range steps {
 		if s.op == stepAlloc {
-			pending[s.id]++
+			allocated[s.id] = true
 		}
 	}
 	var first, last []step
-	made := map[uintptr]bool{}
+	allocatedYet := map[uintptr]bool{}
 	for _, s := range steps {
-		if s.op == stepFree && pending[s.id] > 0 && !made[s.id] {
+		if s.op == stepFree && allocated[s.id] && !allocatedYet[s.id] {
 			last = append(last, s)
 			continue
 		}
-		made[s.id] = made[s.id] || s.op == stepAlloc
+		if s.op == stepAlloc {
+			allocatedYet[s.id] = true
+		}
 		first = append(first, s)
 	}
 	return append(first, last...)

@@ -8,42 +8,61 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 )
 
+// context is what we know of one of the driver's contexts.
 type context struct {
 	device    int
 	birth     uint64 // tells it from earlier contexts with the same handle
 	ended     bool
-	announced bool         // it was created under the trace, and its end will be announced too
+	announced bool         // a notice told of its creation, so one will tell of its end
 	green     atomic.Bool  // it stands for a green context, whose resources are the primary one's
 	unclaimed atomic.Bool  // it is new, and no report has it yet
 	stackSet  atomic.Int64 // the stack limit that the program last set
 }
 
-// contexts is read on every event and rarely changes, so it is copied on write.
+// contexts is the Tracer's state for this file.
 type contexts struct {
-	byHandle atomic.Pointer[map[uintptr]*context]
-	births   atomic.Uint64
+	contextMap   atomic.Pointer[map[uintptr]*context] // read at every event, so copied on write
+	births       atomic.Uint64
+	greenDevices map[uintptr]int // by the handle of a green context
 }
 
+func newContexts() contexts { return contexts{greenDevices: map[uintptr]int{}} }
+
+// knownContexts includes those that have ended. The caller must not change the map.
 func (t *Tracer) knownContexts() map[uintptr]*context {
-	if m := t.byHandle.Load(); m != nil {
+	if m := t.contextMap.Load(); m != nil {
 		return *m
 	}
 	return nil
 }
 
+// liveContexts returns the live contexts that the tracer knows.
+func (t *Tracer) liveContexts() (handles []uintptr) {
+	for handle, c := range t.knownContexts() {
+		if !c.ended {
+			handles = append(handles, handle)
+		}
+	}
+	slices.Sort(handles)
+	return handles
+}
+
+// changeContexts runs change under t.mu, on a copy of the map that then replaces it.
 func (t *Tracer) changeContexts(change func(map[uintptr]*context)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	next := map[uintptr]*context{}
 	maps.Copy(next, t.knownContexts())
 	change(next)
-	t.byHandle.Store(&next)
+	t.contextMap.Store(&next)
 }
 
+// newContext describes a call's context, and fills in the call's device. It returns nil if CUPTI does not know that.
 func (t *Tracer) newContext(c *call) *context {
-	if !c.queued {
-		failed, out, _ := t.cupti.Invoke("cuptiGetDeviceId", c.Context, cuda.Out)
-		if c.Device = int(out[0]); failed != 0 {
+	if !c.queued { // or the callback has asked, while the context was surely alive
+		result, reply, _ := t.cupti.Invoke("cuptiGetDeviceId", c.Context, cuda.Out)
+		c.Device = int(reply[0])
+		if result != 0 {
 			return nil
 		}
 	}
@@ -54,48 +73,60 @@ func (t *Tracer) newContext(c *call) *context {
 }
 
 // contextOf returns a call's live context, which it learns of if it is older than the trace, or nil.
-func (t *Tracer) contextOf(call *call) *context {
-	handle := call.Context
-	c := t.knownContexts()[handle]
-	if c == nil && handle != 0 {
-		if c = t.newContext(call); c != nil {
-			t.changeContexts(func(m map[uintptr]*context) {
-				if m[handle] == nil {
-					m[handle] = c
-				}
-			})
-		}
+func (t *Tracer) contextOf(c *call) *context {
+	state := t.knownContexts()[c.Context]
+	if state == nil && c.Context != 0 {
+		return t.learnContext(c)
 	}
-	if c == nil || c.ended {
+	if state == nil || state.ended {
 		return nil
 	}
-	return c
+	return state
 }
 
-func (t *Tracer) contextCreated(call *call, ours bool) {
-	c, handle := t.newContext(call), call.Context
+func (t *Tracer) learnContext(c *call) *context {
+	state := t.newContext(c)
+	if state == nil {
+		return nil
+	}
 	t.changeContexts(func(m map[uintptr]*context) {
-		if delete(m, handle); c != nil {
-			c.announced = true
-			c.unclaimed.Store(!ours)
-			m[handle] = c
+		if m[c.Context] == nil { // another thread may have been first
+			m[c.Context] = state
 		}
+	})
+	return state
+}
+
+// contextCreated handles the notice. ours says that gpumem's own call made the context.
+func (t *Tracer) contextCreated(c *call, ours bool) {
+	state := t.newContext(c)
+	t.changeContexts(func(m map[uintptr]*context) {
+		if state == nil {
+			delete(m, c.Context) // an earlier one that had its handle
+			return
+		}
+		state.announced = true
+		state.unclaimed.Store(!ours)
+		m[c.Context] = state
 	})
 }
 
+// contextEnding handles the notice.
 func (t *Tracer) contextEnding(c *call) {
-	handle, ending := c.Context, t.knownContexts()[c.Context]
+	state := t.knownContexts()[c.Context]
 	t.changeContexts(func(m map[uintptr]*context) {
-		m[handle] = &context{ended: true}
+		m[c.Context] = &context{ended: true}
 		t.forgetFunctions()
-		for _, open := range t.byStream {
-			if open.context == handle {
+		for _, open := range t.captureOfStream {
+			if open.context == c.Context {
 				t.closeCapture(open)
 			}
 		}
 	})
-	if c.findCaller(); ending == nil || !ending.green.Load() {
-		t.ledger.Teardown(handle, c.Root)
+	c.findCaller()
+	isGreen := state != nil && state.green.Load()
+	if !isGreen {
+		t.ledger.Teardown(c.Context, c.Root)
 	}
 }
 
@@ -108,27 +139,48 @@ func (t *Tracer) forgetUnannounced() {
 	})
 }
 
+// retainPrimary tells the ledger of the one retain that started the primary context.
 func (t *Tracer) retainPrimary(c *call) {
-	c.Context, c.Device = c.made(), int(c.arg(narrow))
-	if state := t.contextOf(c); state != nil && state.unclaimed.Swap(false) {
+	c.Context = c.made()
+	c.Device = int(c.arg(value32))
+	state := t.contextOf(c)
+	if state == nil {
+		return
+	}
+	isFirst := state.unclaimed.Swap(false)
+	if isFirst {
 		t.identify(c)
 		t.ledger.StartedPrimary(&c.Call)
 	}
 }
 
 func (t *Tracer) setLimit(c *call) {
-	if state := t.contextOf(c); state != nil && c.arg(narrow) == cuda.LimitStack {
+	state := t.contextOf(c)
+	if state != nil && c.arg(value32) == cuda.LimitStack {
 		state.stackSet.Store(int64(c.arg(size)))
 	}
 }
 
-// liveContexts returns the live contexts that the tracer knows.
-func (t *Tracer) liveContexts() (handles []uintptr) {
-	for handle, c := range t.knownContexts() {
-		if !c.ended {
-			handles = append(handles, handle)
-		}
+// createGreen records a green context or a stream of one. Both belong to a device, whichever context is current.
+func (t *Tracer) createGreen(c *call) {
+	t.identify(c)
+	c.Context = 0
+	t.mu.Lock()
+	if c.row.action == createGreenContext {
+		c.Device = int(c.arg(value32))
+		t.greenDevices[c.made()] = c.Device
+	} else {
+		c.Device = t.greenDevices[c.arg(other)]
 	}
-	slices.Sort(handles)
-	return handles
+	t.mu.Unlock()
+	t.ledger.Alloc(&c.Call, c.row.kind, c.made(), 0)
+}
+
+// findGreenContext marks the ordinary context that stands for a green one.
+func (t *Tracer) findGreenContext(c *call) {
+	c.Context = c.made()
+	state := t.contextOf(c)
+	if state != nil {
+		state.green.Store(true)
+	}
 }

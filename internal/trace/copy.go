@@ -6,34 +6,37 @@ import (
 	"github.com/gpumem/gpumem/internal/ledger"
 )
 
-// end is one end of a copy: a memory type, and the address if that decides.
-type end struct {
+// place is the source or the target of a copy: a memory type, and the address if that decides.
+type place struct {
 	memory  uint32
 	address uintptr
 }
 
-func inferred(address uintptr) end { return end{cuda.MemoryUnified, address} }
+// inferred is a place whose memory type only its address tells.
+func inferred(address uintptr) place { return place{cuda.MemoryUnified, address} }
 
 var unplacedStep = step{op: stepOpaque, why: doubt.Of(doubt.CopyUnplaced)}
 
 func (t *Tracer) copy(c *call) {
-	if t.unheeded() {
+	if t.ignoresDetails() {
 		return
 	}
 	t.identify(c)
 	submit := func(s step) { t.submit(c, &s) }
-	switch n := int64(c.arg(size)); c.row.action {
+	n := int64(c.arg(size)) // bytes, or for a batch its copies
+	switch c.row.action {
 	case copyFixed:
 		submit(step{op: stepCopy, direction: c.row.direction, bytes: n})
 	case copyInferred:
 		submit(t.copyStep(c, inferred(c.arg(other)), inferred(c.arg(handle)), n))
 	case copy2D:
 		r := cuda.Foreign[cuda.Copy2D](c.arg(desc))
-		submit(t.copyStep(c, end{r.SrcType, r.SrcDevice}, end{r.DstType, r.DstDevice}, int64(r.Width*r.Height)))
+		submit(t.copyStep(c, place{r.SrcType, r.SrcDevice}, place{r.DstType, r.DstDevice}, int64(r.Width*r.Height)))
 	case copy3D:
 		submit(t.boxCopy(c, cuda.Foreign[cuda.Copy3D](c.arg(desc))))
 	case copyBatch:
-		to, from := cuda.ForeignSlice[uintptr](c.arg(desc), int(n)), cuda.ForeignSlice[uintptr](c.arg(desc2), int(n))
+		to := cuda.ForeignSlice[uintptr](c.arg(desc), int(n))
+		from := cuda.ForeignSlice[uintptr](c.arg(desc2), int(n))
 		for i, bytes := range cuda.ForeignSlice[int64](c.arg(desc3), int(n)) {
 			submit(t.copyStep(c, inferred(from[i]), inferred(to[i]), bytes))
 		}
@@ -48,27 +51,30 @@ func (t *Tracer) copy(c *call) {
 }
 
 func (t *Tracer) boxCopy(c *call, b *cuda.Copy3D) step {
-	return t.copyStep(c, end{b.SrcType, b.SrcDevice}, end{b.DstType, b.DstDevice}, int64(b.Width*b.Height*b.Depth))
+	bytes := int64(b.Width * b.Height * b.Depth)
+	return t.copyStep(c, place{b.SrcType, b.SrcDevice}, place{b.DstType, b.DstDevice}, bytes)
 }
 
-// batchCopy's extent is in bytes between pointers, and otherwise in the array's elements.
+// batchCopy describes a copy whose extent is in bytes between pointers, and otherwise in the array's elements.
 func (t *Tracer) batchCopy(c *call, op *cuda.BatchCopy) step {
 	bits := uint64(8)
-	var ends [2]end
+	var places [2]place
 	for i, operand := range [...]cuda.Operand{op.Src, op.Dst} {
-		if ends[i] = inferred(operand.Handle); operand.Type != cuda.OperandArray {
+		if operand.Type != cuda.OperandArray {
+			places[i] = inferred(operand.Handle)
 			continue
 		}
-		reply, code := t.ask(c, "cuArray3DGetDescriptor_v2", cuda.Out, operand.Handle)
+		reply, code := t.query(c, "cuArray3DGetDescriptor_v2", cuda.Out, operand.Handle)
 		if code != 0 {
 			return unplacedStep
 		}
-		ends[i], bits = end{memory: cuda.MemoryArray}, elementBits(*cuda.At[cuda.Array3D](&reply))
+		places[i] = place{memory: cuda.MemoryArray}
+		bits = elementBits(*cuda.At[cuda.Array3D](&reply))
 	}
-	return t.copyStep(c, ends[0], ends[1], int64(op.Width*op.Height*op.Depth*bits/8))
+	return t.copyStep(c, places[0], places[1], int64(op.Width*op.Height*op.Depth*bits/8))
 }
 
-func (t *Tracer) copyStep(c *call, from, to end, bytes int64) step {
+func (t *Tracer) copyStep(c *call, from, to place, bytes int64) step {
 	fromHost, known := t.onHost(c, from)
 	toHost, alsoKnown := t.onHost(c, to)
 	s := step{op: stepCopy, direction: ledger.OnDevice, bytes: bytes}
@@ -86,22 +92,24 @@ func (t *Tracer) copyStep(c *call, from, to end, bytes int64) step {
 }
 
 // onHost asks the driver, which alone knows of module globals and of memory older than the trace.
-func (t *Tracer) onHost(c *call, e end) (host, known bool) {
-	if e.memory != cuda.MemoryUnified {
-		return e.memory == cuda.MemoryHost, true
+func (t *Tracer) onHost(c *call, p place) (host, known bool) {
+	if p.memory != cuda.MemoryUnified {
+		return p.memory == cuda.MemoryHost, true
 	}
 	if c.queued { // it may have been freed by now
-		if kind, known := t.ledger.KindAt(e.address); known {
+		if kind, known := t.ledger.KindAt(p.address); known {
 			return !kind.OnDevice(), true
 		}
-		c = &call{row: c.row, Call: ledger.Call{Stream: c.Stream}, thread: c.thread} // any context will do, and this one may be gone
+		// Any context will do for the query, and the call's own may be gone.
+		c = &call{row: c.row, Call: ledger.Call{Stream: c.Stream}, thread: c.thread}
 	}
-	switch reply, code := t.ask(c, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, e.address); code {
+	reply, code := t.query(c, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, p.address)
+	switch code {
 	case 0:
 		return reply[0] == cuda.MemoryHost, true
-	case cuda.InvalidValue:
-		building := c.row.action == addNode || c.row.action == addCopyNode || t.isCaptured(c)
-		return !building || !t.inGraphMemory(e.address), true
+	case cuda.InvalidValue: // it is ordinary host memory, or a graph's that is not allocated yet
+		buildingGraph := c.row.action == addNode || c.row.action == addCopyNode || t.isCaptured(c)
+		return !buildingGraph || !t.inGraphMemory(p.address), true
 	}
 	return false, false
 }

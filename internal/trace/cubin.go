@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"slices"
 )
 
 // heapUsers returns the kernels of a cubin that can reach malloc or free.
@@ -21,31 +22,46 @@ func heapUsers(cubin []byte) (names []string) {
 	if err != nil {
 		return nil
 	}
-	var reaching []uint32 // indexes in the symbol table, whose first entry Symbols leaves out
+	var heapFunctions []uint32
 	for i, s := range symbols {
 		if s.Section == elf.SHN_UNDEF && (s.Name == "malloc" || s.Name == "free") {
-			reaching = append(reaching, uint32(i+1))
+			heapFunctions = append(heapFunctions, symbolIndex(i))
 		}
 	}
-	if len(reaching) == 0 {
+	if len(heapFunctions) == 0 {
 		return nil
 	}
 	callers, complete := callersIn(file)
-	reaches := map[uint32]bool{}
-	for i := 0; i < len(reaching); i++ {
-		for _, caller := range callers[reaching[i]] {
-			if !reaches[caller] {
-				reaches[caller], reaching = true, append(reaching, caller)
-			}
-		}
-	}
-	const isKernel = 0x10
+	reachesHeap := allCallers(heapFunctions, callers)
+	settled := complete && len(reachesHeap) > 0
 	for i, s := range symbols {
-		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && s.Other&isKernel != 0 && (reaches[uint32(i+1)] || !complete || len(reaches) == 0) {
+		if isKernel(s) && (reachesHeap[symbolIndex(i)] || !settled) {
 			names = append(names, s.Name)
 		}
 	}
 	return names
+}
+
+// symbolIndex returns a symbol's place in the file's table, whose first entry elf.File.Symbols leaves out.
+func symbolIndex(i int) uint32 { return uint32(i + 1) }
+
+func isKernel(s elf.Symbol) bool {
+	const entryPoint = 0x10
+	return elf.ST_TYPE(s.Info) == elf.STT_FUNC && s.Other&entryPoint != 0
+}
+
+// allCallers returns the functions from which a chain of calls leads to one of some others.
+func allCallers(of []uint32, callers map[uint32][]uint32) map[uint32]bool {
+	found := map[uint32]bool{}
+	for todo := slices.Clone(of); len(todo) > 0; todo = todo[1:] {
+		for _, caller := range callers[todo[0]] {
+			if !found[caller] {
+				found[caller] = true
+				todo = append(todo, caller)
+			}
+		}
+	}
+	return found
 }
 
 // callersIn reads .nv.callgraph: pairs of caller and callee, in lists that each start

@@ -13,12 +13,21 @@ import (
 func cubin(undefined string, callGraph ...int32) []byte {
 	names := "\x00user\x00plain\x00helper\x00.nv.callgraph\x00" + undefined + "\x00"
 	function := elf.ST_INFO(elf.STB_GLOBAL, elf.STT_FUNC)
-	symbols := []elf.Sym64{{}, {Name: 1, Info: function, Other: 0x10, Shndx: 1}, {Name: 6, Info: function, Other: 0x10, Shndx: 1}, {Name: 12, Info: function, Shndx: 1}, {Name: 33}}
+	symbols := []elf.Sym64{
+		{},
+		{Name: 1, Info: function, Other: 0x10, Shndx: 1},
+		{Name: 6, Info: function, Other: 0x10, Shndx: 1},
+		{Name: 12, Info: function, Shndx: 1},
+		{Name: 33},
+	}
 	const start = 64 + 4*64
 	table, graph := uint64(binary.Size(symbols)), uint64(4*len(callGraph))
 	var file bytes.Buffer
 	for _, part := range []any{
-		elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Version: 1, Shoff: 64, Shentsize: 64, Shnum: 4, Shstrndx: 3},
+		elf.Header64{
+			Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Version: 1,
+			Shoff: 64, Shentsize: 64, Shnum: 4, Shstrndx: 3,
+		},
 		[]elf.Section64{
 			{},
 			{Type: uint32(elf.SHT_SYMTAB), Off: start, Size: table, Link: 3},

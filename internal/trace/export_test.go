@@ -4,17 +4,22 @@ package trace
 
 // Row is a row of the table for those tests.
 type Row struct {
-	Name    string
-	Offsets map[string]uintptr
-	Narrow  string
+	Name   string
+	Params []Param
+}
+
+// Param is a parameter that a row reads.
+type Param struct {
+	Name          string
+	Offset, Width uintptr
 }
 
 func Rows() (rows []Row) {
 	for _, r := range table {
-		row := Row{r.name, map[string]uintptr{}, r.params[narrow].name}
-		for _, p := range r.params {
-			if p.name != "" {
-				row.Offsets[p.name] = p.offset
+		row := Row{Name: r.name}
+		for each := range roles {
+			if r.has(each) {
+				row.Params = append(row.Params, Param{r.params[each].name, r.params[each].offset, each.width()})
 			}
 		}
 		rows = append(rows, row)

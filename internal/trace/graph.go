@@ -13,17 +13,26 @@ import (
 type graph struct {
 	steps   []step // never changed in place
 	born    uint64
-	foreign bool      // we saw nodes added to it, but not its creation
+	partial bool      // we saw nodes added to it, but not its creation
 	flags   uintptr   // of an executable
 	made    []uintptr // what the last launch allocated, if the next frees it
 }
 
+// graphs is the Tracer's state for this file and capture.go.
 type graphs struct {
-	byGraph  map[uintptr]*graph // graphs and executables
-	edited   uint64             // when a node of some unknown graph was last changed
-	byStream map[streamKey]*capture
-	byEvent  map[uintptr]*capture
-	captures atomic.Int32
+	graphOf         map[uintptr]*graph // graphs and executables
+	lastEdit        uint64             // the tick at which a node of some unknown graph was last changed
+	captureOfStream map[streamKey]*capture
+	captureOfEvent  map[uintptr]*capture
+	openCaptures    atomic.Int32 // how many are open
+}
+
+func newGraphs() graphs {
+	return graphs{
+		graphOf:         map[uintptr]*graph{},
+		captureOfStream: map[streamKey]*capture{},
+		captureOfEvent:  map[uintptr]*capture{},
+	}
 }
 
 // Memory nodes can be neither changed nor put in a conditional's body, so only copies are in doubt.
@@ -34,124 +43,73 @@ var (
 	unseenStep       = step{op: stepOpaque, why: doubt.Of(doubt.GraphUnseen)}
 )
 
-func (t *Tracer) initGraphs() {
-	t.byGraph, t.byStream, t.byEvent = map[uintptr]*graph{}, map[streamKey]*capture{}, map[uintptr]*capture{}
-}
-
-func (t *Tracer) dropGraph(id uintptr, tick uint64) {
-	if g := t.byGraph[id]; g != nil && g.born <= tick {
-		delete(t.byGraph, id)
+// forgetGraph needs t.mu.
+func (t *Tracer) forgetGraph(id uintptr, tick uint64) {
+	if g := t.graphOf[id]; g != nil && g.born <= tick {
+		delete(t.graphOf, id)
 	}
 }
 
+// stepsOf needs t.mu. It returns a graph's steps, and one that stands for what we may not know of it.
 func (t *Tracer) stepsOf(id uintptr) []step {
-	switch g := t.byGraph[id]; {
+	switch g := t.graphOf[id]; {
 	case g == nil:
 		return []step{unseenStep}
-	case g.foreign:
+	case g.partial:
 		return append(slices.Clip(g.steps), unseenStep)
-	case g.born < t.edited:
+	case g.born < t.lastEdit:
 		return append(slices.Clip(g.steps), editedStep)
 	default:
 		return slices.Clip(g.steps)
 	}
 }
 
+// extend needs t.mu.
 func (t *Tracer) extend(id uintptr, tick uint64, steps ...step) {
-	g := t.byGraph[id]
+	g := t.graphOf[id]
 	if g == nil {
-		g = &graph{born: tick, foreign: true}
-		t.byGraph[id] = g
+		g = &graph{born: tick, partial: true}
+		t.graphOf[id] = g
 	}
-	if g.foreign && !t.capturing() {
-		t.edited = tick // it may be the child of any graph
+	if g.partial && !t.capturing() {
+		t.lastEdit = tick // it may be the child of any graph
 	}
 	g.steps = append(g.steps, steps...)
 }
 
-func (t *Tracer) changeGraph(c *call) {
-	t.followGraph(c)
-	t.record(c, c.row.kind, c.made(), 0)
+// createGraph records a graph or an executable, which may start as a copy of a graph.
+func (t *Tracer) createGraph(c *call) {
+	g := &graph{born: c.Tick, flags: c.arg(size)}
+	if c.has(desc) {
+		g.flags = uintptr(cuda.Foreign[cuda.Instantiation](c.arg(desc)).Flags)
+	}
+	id := c.made()
+	t.mu.Lock()
+	if c.has(other) {
+		g.steps = t.stepsOf(c.arg(other))
+	}
+	t.graphOf[id] = g
+	t.mu.Unlock()
+	t.record(c, c.row.kind, id, 0)
 }
 
-func (t *Tracer) followGraph(c *call) {
+// editGraph follows a change to a node or an executable. We do not know which graph a node is in.
+func (t *Tracer) editGraph(c *call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	target := t.byGraph[c.arg(handle)]
-	switch action := c.row.action; {
-	case action == editNode:
-		t.edited = c.Tick
-	case c.has(out):
-		g := &graph{born: c.Tick, flags: c.arg(size)}
-		if c.has(other) {
-			g.steps = t.stepsOf(c.arg(other))
-		}
-		if c.has(desc) {
-			g.flags = uintptr(cuda.Foreign[cuda.Instantiation](c.arg(desc)).Flags)
-		}
-		t.byGraph[c.made()] = g
-	case target == nil:
-	case action == updateExec:
-		target.steps = t.stepsOf(c.arg(other))
-	case !slices.Contains(target.steps, editedStep):
-		target.steps = append(slices.Clip(target.steps), editedStep)
+	exec := t.graphOf[c.arg(handle)]
+	switch {
+	case c.row.action == editNode:
+		t.lastEdit = c.Tick
+	case exec == nil:
+	case c.row.action == updateExec:
+		exec.steps = t.stepsOf(c.arg(other))
+	case !slices.Contains(exec.steps, editedStep):
+		exec.steps = append(slices.Clip(exec.steps), editedStep)
 	}
 }
 
-func (t *Tracer) addNode(c *call) {
-	t.identify(c)
-	action, at, child := c.row.action, c.arg(desc), cuda.ChildNode{Graph: c.arg(other)}
-	s := step{op: stepFree, id: c.arg(other)}
-	if action == addNode {
-		node := cuda.Foreign[cuda.Node](at)
-		at += cuda.NodeBodyOffset
-		switch node.Type {
-		case cuda.NodeAlloc:
-			action = addAllocNode
-		case cuda.NodeFree:
-			s.id = node.Body[0]
-		case cuda.NodeCopy:
-			s = t.boxCopy(c, &cuda.Foreign[cuda.CopyNode](at).Copy)
-		case cuda.NodeKernel:
-			action = addKernelNode
-		case cuda.NodeChild:
-			action, child = addChildNode, *cuda.Foreign[cuda.ChildNode](at)
-		case cuda.NodeConditional:
-			s = conditionalStep
-		default:
-			return
-		}
-	}
-	switch action {
-	case addAllocNode:
-		node := cuda.Foreign[cuda.AllocNode](at)
-		s = step{op: stepAlloc, kind: ledger.Graphed, id: node.Address, bytes: int64(node.Size), device: deviceOf(&node.Placement)}
-	case addCopyNode:
-		s = t.boxCopy(c, cuda.Foreign[cuda.Copy3D](at))
-	case addKernelNode:
-		node := cuda.Foreign[cuda.KernelNode](at)
-		function := node.Function
-		if function == 0 {
-			function = node.Kernel
-		}
-		s = step{op: stepLaunch, kernel: t.kernel(c, function), bytes: int64(node.Shared)}
-	default:
-	}
-	s.site = c.Site
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if action != addChildNode {
-		t.extend(c.arg(handle), c.Tick, s)
-		return
-	}
-	t.extend(c.arg(handle), c.Tick, t.stepsOf(child.Graph)...)
-	if child.Ownership == cuda.ChildGraphMoved {
-		delete(t.byGraph, child.Graph)
-		t.ledger.Free(ledger.Graph, child.Graph, c.Tick, c.Root)
-	}
-}
-
+// launchGraph takes the steps of an executable, each as if the line that put it in the graph had called.
 func (t *Tracer) launchGraph(c *call) {
 	t.identify(c)
 	captured := t.isCaptured(c)
@@ -161,7 +119,7 @@ func (t *Tracer) launchGraph(c *call) {
 	}
 	for _, s := range steps {
 		if captured {
-			t.capture(c, &s)
+			t.addToCapture(c, &s)
 			continue
 		}
 		at := c.Call
@@ -171,7 +129,7 @@ func (t *Tracer) launchGraph(c *call) {
 		if s == unseenStep {
 			t.noteMiss(&at, s.why)
 		}
-		t.count(&at, &s, true)
+		t.apply(&at, &s, true)
 	}
 }
 
@@ -179,12 +137,13 @@ func (t *Tracer) launchGraph(c *call) {
 func (t *Tracer) beginLaunch(id uintptr, captured bool) (steps []step, stale []uintptr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	g := t.byGraph[id]
+	g := t.graphOf[id]
 	if g == nil {
 		return []step{unseenStep}, nil
 	}
 	if g.flags&cuda.GraphAutoFree != 0 && !captured {
-		stale, g.made = g.made, nil
+		stale = g.made
+		g.made = nil
 		for _, s := range g.steps {
 			if s.op == stepAlloc {
 				g.made = append(g.made, s.id)
@@ -198,10 +157,11 @@ func (t *Tracer) beginLaunch(id uintptr, captured bool) (steps []step, stale []u
 	return g.steps, stale
 }
 
-// mayCopyFromDevice reports whether a graph that kernels can launch has a copy.
+// mayCopyFromDevice needs t.mu. It reports whether a graph that kernels can launch has a copy.
 func (t *Tracer) mayCopyFromDevice() bool {
-	for _, g := range t.byGraph {
-		if g.flags&cuda.GraphDeviceLaunch != 0 && slices.ContainsFunc(g.steps, func(s step) bool { return s.op == stepCopy || s.op == stepOpaque }) {
+	mayCopy := func(s step) bool { return s.op == stepCopy || s.op == stepOpaque }
+	for _, g := range t.graphOf {
+		if g.flags&cuda.GraphDeviceLaunch != 0 && slices.ContainsFunc(g.steps, mayCopy) {
 			return true
 		}
 	}
@@ -213,12 +173,12 @@ func (t *Tracer) inGraphMemory(address uintptr) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	holds := func(s step) bool { return s.op == stepAlloc && s.kind.OnDevice() && address-s.id < uintptr(s.bytes) }
-	for _, open := range t.byStream {
+	for _, open := range t.captureOfStream {
 		if slices.ContainsFunc(open.steps, holds) {
 			return true
 		}
 	}
-	for _, g := range t.byGraph {
+	for _, g := range t.graphOf {
 		if slices.ContainsFunc(g.steps, holds) {
 			return true
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -18,11 +17,9 @@ type injection struct {
 	outcome.Injection
 	scope   *ledger.Scope
 	target  outcome.Target
-	matches int
-	thread  uintptr
+	matches int     // how many calls have had the target's line and size
+	thread  uintptr // of the call that was to fail
 }
-
-type injections struct{ armed []*injection }
 
 // Inject implements outcome.Injector.
 // An allocation that is captured into a graph allocates nothing yet, and is left out.
@@ -30,57 +27,80 @@ func (t *Tracer) Inject(scope *ledger.Scope, target outcome.Target) (stop func()
 	in := &injection{scope: scope, target: target}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.armed = append(t.armed, in)
+	t.injections.add(in)
 	hook.Injections.Raise()
 	return func() outcome.Injection {
 		t.CatchUp()
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if i := slices.Index(t.armed, in); i >= 0 {
-			t.armed = slices.Delete(t.armed, i, i+1)
+		wasArmed := t.injections.remove(in)
+		if wasArmed {
 			hook.Injections.Lower()
 		}
 		return in.Injection
 	}
 }
 
+// shouldFail answers the question that comes before an allocation.
 func (t *Tracer) shouldFail(c *call) (fail bool) {
 	c.setStream(c.arg(stream))
-	if *cuda.Foreign[uintptr](c.params) == 0 || c.has(size) && c.arg(size) == 0 || c.has(stream) && t.isCaptured(c) {
+	if !t.wouldAllocate(c) {
 		return false
 	}
 	t.identify(c)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, in := range t.armed {
+	for _, in := range t.injections.members {
 		relation, inBudgets := t.ledger.Whose(in.scope, &c.Call)
-		if relation == ledger.Anothers || !inBudgets {
-			continue
-		}
-		if relation != ledger.Own {
+		switch {
+		case relation == ledger.Anothers || !inBudgets:
+		case relation != ledger.Own:
 			in.Doubt = doubt.Of(doubt.StrayNotInjected)
-			continue
-		}
-		made := outcome.Allocation{Site: c.Site, Size: int64(c.arg(size))}
-		if in.Calls++; in.target.Line == made.Site.Line() && (in.target.Size == made.Size || in.target.Size == outcome.AnySize) {
-			if in.matches++; in.matches == in.target.Nth {
-				in.Site, in.thread, fail = c.Site, c.thread, true
-			}
-		}
-		if in.Site == nil && in.Calls <= outcome.MaxInjected {
-			in.Before = append(in.Before, made)
+		default:
+			isTarget := in.count(c)
+			fail = fail || isTarget
 		}
 	}
 	return fail
 }
 
+// wouldAllocate leaves out the calls that take no memory, whatever we answer.
+func (t *Tracer) wouldAllocate(c *call) bool {
+	firstIsNull := *cuda.Foreign[uintptr](c.params) == 0
+	isEmpty := c.has(size) && c.arg(size) == 0
+	if firstIsNull || isEmpty {
+		return false
+	}
+	return !c.has(stream) || !t.isCaptured(c)
+}
+
+// count adds an allocation of the scope's own, and reports whether it is the one to fail.
+func (in *injection) count(c *call) (isTarget bool) {
+	made := outcome.Allocation{Site: c.Site, Size: int64(c.arg(size))}
+	in.Calls++
+	sizeMatches := in.target.Size == made.Size || in.target.Size == outcome.AnySize
+	if sizeMatches && in.target.Line == made.Site.Line() {
+		in.matches++
+		isTarget = in.matches == in.target.Nth
+	}
+	if isTarget {
+		in.Site = c.Site
+		in.thread = c.thread
+	}
+	if in.Site == nil && in.Calls <= outcome.MaxInjected {
+		in.Before = append(in.Before, made)
+	}
+	return isTarget
+}
+
+// injectedInto follows a call that was to fail, and has a doubt if it succeeded.
 func (t *Tracer) injectedInto(c *call) {
 	if c.result != 0 {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, in := range t.armed {
+	for _, in := range t.injections.members {
 		if in.thread == c.thread {
 			in.Doubt = &doubt.Doubt{Cause: doubt.InjectionIgnored, Count: int64(in.Calls)}
 		}
@@ -91,7 +111,7 @@ func (t *Tracer) injectedInto(c *call) {
 func (t *Tracer) MissedQuestion() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, in := range t.armed {
+	for _, in := range t.injections.members {
 		in.Doubt = doubt.Of(doubt.StrayNotInjected)
 	}
 }
@@ -103,17 +123,17 @@ func (t *Tracer) ProveInjection() *doubt.Doubt {
 	return cmp.Or(doubt.If(doubt.InjectionRefused, err), busy)
 }
 
-func (t *Tracer) failOwnAllocation(context uintptr) (err error) {
-	hook.InMode(hook.Failing, func() {
-		var address uintptr
-		switch address, err = t.driver.Get(context, "cuMemAlloc_v2", cuda.Out, 1); {
-		case cuda.Code(err) == cuda.OutOfMemory:
-			err = nil
-		case err != nil:
-			err = fmt.Errorf("a trial allocation failed in another way than out-of-memory: %w", err)
-		default:
-			err = errors.Join(errors.New("a trial allocation that should have failed succeeded"), t.driver.Call(context, "cuMemFree_v2", address))
-		}
-	})
-	return err
+// failOwnAllocation must run in a visit.
+func (t *Tracer) failOwnAllocation(ctx cuda.Context) error {
+	var address uintptr
+	var err error
+	hook.InMode(hook.Failing, func() { address, err = t.driver.Get(ctx, "cuMemAlloc_v2", cuda.Out, 1) })
+	switch {
+	case cuda.Code(err) == cuda.OutOfMemory:
+		return nil
+	case err != nil:
+		return fmt.Errorf("a trial allocation failed in another way than out-of-memory: %w", err)
+	}
+	err = t.driver.Call(ctx, "cuMemFree_v2", address)
+	return errors.Join(errors.New("a trial allocation that should have failed succeeded"), err)
 }

@@ -73,7 +73,7 @@ func (r *row) descPointer(which role) hook.Pointer {
 	case r.name == "cuGraphAddKernelNode": // the first version's struct is shorter
 		p.Bytes = unsafe.Offsetof(cuda.KernelNode{}.Kernel)
 	case r.action == launchOnDevices:
-		countedBy(narrow)
+		countedBy(value32)
 	case isBatch && r.has(size):
 		countedBy(size)
 	}

@@ -12,18 +12,18 @@ const (
 	out    role = iota // where the function puts the new handle
 	handle             // what it acts on
 	other              // a second handle
-	size
+	size               // a 64-bit value: bytes, a count or flags
 	stream
-	desc // points to a struct or an array that the action knows
-	desc2
+	desc  // points to a struct or an array that the action knows
+	desc2 // and a second and a third such array
 	desc3
-	narrow // a 32-bit value: a device, a count or a size
-	roles
+	value32 // a 32-bit value: a device, a count, a size or flags
+	roles   // how many there are
 )
 
 // width returns the bytes of a parameter in the role.
 func (r role) width() uintptr {
-	if r == narrow {
+	if r == value32 {
 		return 4
 	}
 	return 8
@@ -117,8 +117,8 @@ const (
 	updateExec
 	editExec
 
-	pulse
-	unknown // a version of a function that has no row
+	heartbeat // nothing, but its callback proves that CUPTI works
+	unknown   // a function that has no row and may matter, such as a new version of one that has
 )
 
 // flags returns what the callback must do for the function.
@@ -161,7 +161,7 @@ func (a action) flags() hook.Flags {
 		return hook.ShowsStack | hook.Detail
 	case recordEvent, waitEvent:
 		return hook.OnlyInCapture | hook.Detail
-	case pulse:
+	case heartbeat:
 		return hook.Heartbeat
 	default:
 		return hook.ShowsStack

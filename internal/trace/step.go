@@ -11,13 +11,16 @@ type step struct {
 	op        operation
 	kind      ledger.Kind
 	direction ledger.Direction
-	device    int // of an allocation; -1 for the stream's
+	device    int // of an allocation, or streamsDevice
 	id        uintptr
 	bytes     int64 // for a launch, its dynamic shared memory
 	kernel    *ledger.Kernel
 	why       *doubt.Doubt // for stepOpaque
 	site      *stack.Site  // in a graph: the line that put it there
 }
+
+// streamsDevice stands for the device of the stream that a step runs on.
+const streamsDevice = -1
 
 type operation uint8
 
@@ -32,12 +35,14 @@ const (
 
 // submit counts a step, unless its stream is being captured.
 func (t *Tracer) submit(c *call, s *step) {
-	if t.captures.Load() == 0 || !t.capture(c, s) {
-		t.count(&c.Call, s, false)
+	captured := t.capturing() && t.addToCapture(c, s)
+	if !captured {
+		t.apply(&c.Call, s, false)
 	}
 }
 
-func (t *Tracer) count(c *ledger.Call, s *step, inGraph bool) {
+// apply tells the ledger of a step that runs.
+func (t *Tracer) apply(c *ledger.Call, s *step, inGraph bool) {
 	switch s.op {
 	case stepAlloc:
 		kind := s.kind
@@ -45,11 +50,13 @@ func (t *Tracer) count(c *ledger.Call, s *step, inGraph bool) {
 			kind = ledger.Graphed
 		}
 		if s.device >= 0 {
-			c.Device, c.Placed = s.device, true
+			c.Device = s.device
+			c.Placed = true
 		}
 		t.ledger.Alloc(c, kind, s.id, s.bytes)
 	case stepFree:
-		t.noteFree(t.ledger.Free(ledger.Plain, s.id, c.Tick, c.Root), true)
+		freed := t.ledger.Free(ledger.Plain, s.id, c.Tick, c.Root)
+		t.noteFree(freed, true)
 	case stepCopy:
 		t.ledger.Copy(c, s.direction, s.bytes)
 	case stepLaunch:
@@ -61,7 +68,7 @@ func (t *Tracer) count(c *ledger.Call, s *step, inGraph bool) {
 	}
 }
 
-// unheeded reports whether a copy or a launch can be ignored.
-func (t *Tracer) unheeded() bool {
-	return t.ledger.Idle() && t.captures.Load() == 0 && t.delegated.Load() == 0
+// ignoresDetails reports whether a copy or a launch would count for nothing.
+func (t *Tracer) ignoresDetails() bool {
+	return t.ledger.Idle() && !t.capturing() && t.delegations.isEmpty()
 }

@@ -9,10 +9,12 @@ import (
 // lastKnownID is the newest callback of the headers that the table has been held against.
 const lastKnownID = 845
 
-// mayMatter matches the functions past it that are in a family which we trace, and are no query.
+// mayMatter reports whether a function past it is in a family that we trace, and changes something.
 func mayMatter(name string) bool {
-	return regexp.MustCompile(`^cu(Mem|Array|Mipmapped|Ipc|Import|External|Multicast|TexObject|SurfObject|Ctx|GreenCtx|Stream|Event|Module|Library|Launch|Graph[A-Z])`).MatchString(name) &&
-		!regexp.MustCompile(`Get|Query|Is[A-Z]|Synchronize`).MatchString(name)
+	const families = `^cu(Mem|Array|Mipmapped|Ipc|Import|External|Multicast|TexObject|SurfObject|` +
+		`Ctx|GreenCtx|Stream|Event|Module|Library|Launch|Graph[A-Z])`
+	const harmless = `Get|Query|Is[A-Z]|Synchronize`
+	return regexp.MustCompile(families).MatchString(name) && !regexp.MustCompile(harmless).MatchString(name)
 }
 
 // table lists the driver functions that we trace.
@@ -33,7 +35,7 @@ var table = []row{
 	{name: "cuMemHostUnregister", action: release, kind: ledger.Registered, params: params{handle: {"p", 0}}},
 	{name: "cuArrayCreate_v2", action: allocateArray2D, kind: ledger.Array, params: params{out: {"pHandle", 0}, desc: {"pAllocateArray", 8}}},
 	{name: "cuArray3DCreate_v2", action: allocateArray3D, kind: ledger.Array, params: params{out: {"pHandle", 0}, desc: {"pAllocateArray", 8}}},
-	{name: "cuMipmappedArrayCreate", action: allocateArray3D, kind: ledger.Array, params: params{out: {"pHandle", 0}, desc: {"pMipmappedArrayDesc", 8}, narrow: {"numMipmapLevels", 16}}},
+	{name: "cuMipmappedArrayCreate", action: allocateArray3D, kind: ledger.Array, params: params{out: {"pHandle", 0}, desc: {"pMipmappedArrayDesc", 8}, value32: {"numMipmapLevels", 16}}},
 	{name: "cuArrayDestroy", action: release, kind: ledger.Array, params: params{handle: {"hArray", 0}}},
 	{name: "cuMipmappedArrayDestroy", action: release, kind: ledger.Array, params: params{handle: {"hMipmappedArray", 0}}},
 	{name: "cuMemPoolCreate", action: createPool, kind: ledger.Pool, params: params{out: {"pool", 0}, desc: {"poolProps", 8}}},
@@ -51,9 +53,9 @@ var table = []row{
 	{name: "cuIpcCloseMemHandle", action: release, kind: ledger.Imported, params: params{handle: {"dptr", 0}}},
 	{name: "cuMemPoolImportPointer", action: importMemory, params: params{out: {"ptr_out", 0}}},
 	{name: "cuMemPoolImportFromShareableHandle", action: create, kind: ledger.Pool, params: params{out: {"pool_out", 0}}},
-	{name: "cuMemPoolExportToShareableHandle", action: export, params: params{desc: {"handle_out", 0}, narrow: {"handleType", 16}}},
-	{name: "cuMemExportToShareableHandle", action: export, params: params{desc: {"shareableHandle", 0}, handle: {"handle", 8}, narrow: {"handleType", 16}}},
-	{name: "cuMemImportFromShareableHandle", action: importBlock, params: params{out: {"handle", 0}, other: {"osHandle", 8}, narrow: {"shHandleType", 16}}},
+	{name: "cuMemPoolExportToShareableHandle", action: export, params: params{desc: {"handle_out", 0}, value32: {"handleType", 16}}},
+	{name: "cuMemExportToShareableHandle", action: export, params: params{desc: {"shareableHandle", 0}, handle: {"handle", 8}, value32: {"handleType", 16}}},
+	{name: "cuMemImportFromShareableHandle", action: importBlock, params: params{out: {"handle", 0}, other: {"osHandle", 8}, value32: {"shHandleType", 16}}},
 	{name: "cuMulticastCreate", action: importBlock, params: params{out: {"mcHandle", 0}}},
 	{name: "cuImportExternalMemory", action: create, kind: ledger.External, params: params{out: {"extMem_out", 0}}},
 	{name: "cuDestroyExternalMemory", action: release, kind: ledger.External, params: params{handle: {"extMem", 0}}},
@@ -76,18 +78,18 @@ var table = []row{
 	{name: "cuCtxCreate_v2", action: createContext, kind: ledger.Context, params: params{out: {"pctx", 0}}},
 	{name: "cuCtxCreate_v3", action: createContext, kind: ledger.Context, params: params{out: {"pctx", 0}}},
 	{name: "cuCtxCreate_v4", action: createContext, kind: ledger.Context, params: params{out: {"pctx", 0}}},
-	{name: "cuGreenCtxCreate", action: createGreenContext, kind: ledger.Context, params: params{out: {"phCtx", 0}, narrow: {"dev", 16}}},
+	{name: "cuGreenCtxCreate", action: createGreenContext, kind: ledger.Context, params: params{out: {"phCtx", 0}, value32: {"dev", 16}}},
 	{name: "cuCtxFromGreenCtx", action: findGreenContext, params: params{out: {"pContext", 0}}},
 	{name: "cuCtxDestroy", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuCtxDestroy_v2", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuCtxDetach", action: endContext, params: params{handle: {"ctx", 0}}},
 	{name: "cuGreenCtxDestroy", action: endGreenContext, kind: ledger.Context, params: params{handle: {"hCtx", 0}}},
-	{name: "cuDevicePrimaryCtxRetain", action: retainPrimary, params: params{out: {"pctx", 0}, narrow: {"dev", 8}}},
+	{name: "cuDevicePrimaryCtxRetain", action: retainPrimary, params: params{out: {"pctx", 0}, value32: {"dev", 8}}},
 	{name: "cuDevicePrimaryCtxRelease", action: endContext},
 	{name: "cuDevicePrimaryCtxRelease_v2", action: endContext},
 	{name: "cuDevicePrimaryCtxReset", action: endContext},
 	{name: "cuDevicePrimaryCtxReset_v2", action: endContext},
-	{name: "cuCtxSetLimit", action: setLimit, params: params{narrow: {"limit", 0}, size: {"value", 8}}},
+	{name: "cuCtxSetLimit", action: setLimit, params: params{value32: {"limit", 0}, size: {"value", 8}}},
 
 	// Streams, events and modules.
 	{name: "cuStreamCreate", action: create, kind: ledger.Stream, params: params{out: {"phStream", 0}}},
@@ -141,13 +143,13 @@ var table = []row{
 	{name: "cuMemcpy3DWithAttributesAsync", action: copy3DBatch, params: params{desc: {"op", 0}, stream: {"hStream", 16}}},
 
 	// Launches.
-	{name: "cuLaunchKernel", action: launch, params: params{handle: {"f", 0}, narrow: {"sharedMemBytes", 32}, stream: {"hStream", 40}}},
-	{name: "cuLaunchCooperativeKernel", action: launch, params: params{handle: {"f", 0}, narrow: {"sharedMemBytes", 32}, stream: {"hStream", 40}}},
+	{name: "cuLaunchKernel", action: launch, params: params{handle: {"f", 0}, value32: {"sharedMemBytes", 32}, stream: {"hStream", 40}}},
+	{name: "cuLaunchCooperativeKernel", action: launch, params: params{handle: {"f", 0}, value32: {"sharedMemBytes", 32}, stream: {"hStream", 40}}},
 	{name: "cuLaunch", action: launch, params: params{handle: {"f", 0}}},
 	{name: "cuLaunchGrid", action: launch, params: params{handle: {"f", 0}}},
 	{name: "cuLaunchGridAsync", action: launch, params: params{handle: {"f", 0}, stream: {"hStream", 16}}},
 	{name: "cuLaunchKernelEx", action: launchConfigured, params: params{desc: {"config", 0}, handle: {"f", 8}}},
-	{name: "cuLaunchCooperativeKernelMultiDevice", action: launchOnDevices, params: params{desc: {"launchParamsList", 0}, narrow: {"numDevices", 8}}},
+	{name: "cuLaunchCooperativeKernelMultiDevice", action: launchOnDevices, params: params{desc: {"launchParamsList", 0}, value32: {"numDevices", 8}}},
 	{name: "cuGraphLaunch", action: launchGraph, params: params{handle: {"hGraph", 0}, stream: {"hStream", 8}}},
 
 	// Capture.
@@ -156,8 +158,8 @@ var table = []row{
 	{name: "cuStreamBeginCaptureToGraph", action: beginCapture, params: params{stream: {"hStream", 0}, handle: {"hGraph", 8}}},
 	{name: "cuStreamEndCapture", action: endCapture, kind: ledger.Graph, params: params{stream: {"hStream", 0}, out: {"phGraph", 8}}},
 	{name: "cuEventRecord", action: recordEvent, params: params{handle: {"hEvent", 0}, stream: {"hStream", 8}}},
-	{name: "cuEventRecordWithFlags", action: recordEvent, params: params{handle: {"hEvent", 0}, stream: {"hStream", 8}, narrow: {"flags", 16}}},
-	{name: "cuStreamWaitEvent", action: waitEvent, params: params{stream: {"hStream", 0}, handle: {"hEvent", 8}, narrow: {"Flags", 16}}},
+	{name: "cuEventRecordWithFlags", action: recordEvent, params: params{handle: {"hEvent", 0}, stream: {"hStream", 8}, value32: {"flags", 16}}},
+	{name: "cuStreamWaitEvent", action: waitEvent, params: params{stream: {"hStream", 0}, handle: {"hEvent", 8}, value32: {"Flags", 16}}},
 
 	// Graphs.
 	{name: "cuGraphCreate", action: createGraph, kind: ledger.Graph, params: params{out: {"phGraph", 0}}},
@@ -187,5 +189,5 @@ var table = []row{
 	{name: "cuGraphNodeSetEnabled", action: editExec, params: params{handle: {"hGraphExec", 0}}},
 
 	// The call by which we prove that callbacks arrive.
-	{name: "cuDriverGetVersion", action: pulse},
+	{name: "cuDriverGetVersion", action: heartbeat},
 }

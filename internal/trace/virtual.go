@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -24,23 +23,26 @@ type mapping struct {
 	born  uint64
 }
 
-// Each index lists oldest first: a handle or an address can be handed out again
-// before the call that released it has returned.
+// virtual is the Tracer's state for this file and export.go. Its lists are oldest first:
+// a handle or an address can be handed out again before the call that released it has returned.
 type virtual struct {
-	blocks      map[uintptr][]*block
-	mappings    map[uintptr][]mapping
+	blocks      map[uintptr][]*block  // by handle
+	mappings    map[uintptr][]mapping // by address
 	descriptors map[int]descriptor
-	exported    atomic.Int32
+	exported    atomic.Int32 // how many descriptors there are
 }
 
-func (t *Tracer) changeVirtual(c *call) {
-	if c.row.action != importBlock {
-		t.noticeClosed()
+func newVirtual() virtual {
+	return virtual{
+		blocks:      map[uintptr][]*block{},
+		mappings:    map[uintptr][]mapping{},
+		descriptors: map[int]descriptor{},
 	}
-	if c.row.action == createBlock || c.row.action == importBlock {
-		t.createBlock(c)
-		return
-	}
+}
+
+// changeBlocks follows a call that adds or drops handles or mappings. It is also for a drop that failed.
+func (t *Tracer) changeBlocks(c *call) {
+	t.noticeClosed()
 	touched := t.touchBlocks(c)
 	if len(touched) == 0 {
 		return
@@ -56,21 +58,26 @@ func (t *Tracer) changeVirtual(c *call) {
 }
 
 func (t *Tracer) createBlock(c *call) {
+	if c.row.action != importBlock { // a queued import may name a descriptor that has been closed since
+		t.noticeClosed()
+	}
 	t.identify(c)
 	kind := ledger.HostVirtual
 	if c.row.action == importBlock {
 		kind = ledger.Import
 	} else if device := deviceOf(cuda.Foreign[cuda.Placement](c.arg(desc))); device >= 0 {
-		kind, c.Device = ledger.Virtual, device
+		kind = ledger.Virtual
+		c.Device = device
 	}
 	b := &block{handle: c.made(), born: c.Tick, handles: 1}
 	t.ledger.Alloc(&c.Call, kind, uintptr(b.born), int64(c.arg(size)))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c.arg(narrow) == cuda.HandleDescriptor {
-		if b.origin = t.descriptors[int(c.arg(other))].block; b.origin != nil {
-			b.origin.exports++
-		}
+	if c.arg(value32) == cuda.HandleDescriptor {
+		b.origin = t.descriptors[int(c.arg(other))].block
+	}
+	if b.origin != nil {
+		b.origin.exports++
 	}
 	t.blocks[b.handle] = append(t.blocks[b.handle], b)
 }
@@ -79,13 +86,13 @@ func (t *Tracer) createBlock(c *call) {
 func (t *Tracer) touchBlocks(c *call) (ids []uintptr) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	drop := func(b *block, count *int) {
+	drop := func(b *block, references *int) {
 		if c.result != 0 {
 			ids = append(ids, uintptr(b.born))
 			return
 		}
-		*count--
-		ids = append(ids, t.ended(b)...)
+		*references--
+		ids = append(ids, t.endIfUnused(b)...)
 	}
 	switch c.row.action {
 	case mapBlock:
@@ -111,8 +118,8 @@ func (t *Tracer) touchBlocks(c *call) (ids []uintptr) {
 	return ids
 }
 
-// ended returns the ids of a block and of the one that it imports, if nothing keeps them alive any more.
-func (t *Tracer) ended(b *block) (ids []uintptr) {
+// endIfUnused needs t.mu. It returns the ids of a block and of the one that it imports, if nothing keeps them alive.
+func (t *Tracer) endIfUnused(b *block) (ids []uintptr) {
 	if i := slices.Index(t.blocks[b.handle], b); i >= 0 && b.handles+b.mappings == 0 {
 		deleteFrom(t.blocks, b.handle, i)
 	}
@@ -121,11 +128,12 @@ func (t *Tracer) ended(b *block) (ids []uintptr) {
 	}
 	if b.origin != nil {
 		b.origin.exports--
-		ids = t.ended(b.origin)
+		ids = t.endIfUnused(b.origin)
 	}
 	return append(ids, uintptr(b.born))
 }
 
+// blockOf needs t.mu. It returns the block that had a handle at a tick, or nil.
 func (t *Tracer) blockOf(handle uintptr, tick uint64) *block {
 	for _, b := range slices.Backward(t.blocks[handle]) {
 		if b.born <= tick {
@@ -135,9 +143,10 @@ func (t *Tracer) blockOf(handle uintptr, tick uint64) *block {
 	return nil
 }
 
-// unmap returns the blocks of the mappings in the call's range, and forgets those if it succeeded.
+// unmap needs t.mu. It returns the blocks of the mappings in the call's range, and forgets those if it succeeded.
 func (t *Tracer) unmap(c *call) (blocks []*block) {
-	at, end := c.arg(handle), c.arg(handle)+c.arg(size)
+	at := c.arg(handle)
+	end := at + c.arg(size)
 	for at < end {
 		list := t.mappings[at]
 		if len(list) == 0 || list[0].born > c.Tick {
@@ -157,7 +166,7 @@ func (t *Tracer) unmap(c *call) (blocks []*block) {
 }
 
 func (t *Tracer) nextMapping(after, end uintptr) uintptr {
-	for at := range maps.Keys(t.mappings) {
+	for at := range t.mappings {
 		if at > after {
 			end = min(end, at)
 		}
@@ -166,7 +175,8 @@ func (t *Tracer) nextMapping(after, end uintptr) uintptr {
 }
 
 func deleteFrom[V any](index map[uintptr][]V, key uintptr, i int) {
-	if index[key] = slices.Delete(index[key], i, i+1); len(index[key]) == 0 {
+	index[key] = slices.Delete(index[key], i, i+1)
+	if len(index[key]) == 0 {
 		delete(index, key)
 	}
 }

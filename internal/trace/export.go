@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"cmp"
 	"os"
 	"strconv"
 
@@ -14,7 +13,7 @@ import (
 type descriptor struct {
 	file  os.FileInfo
 	block *block // nil for a pool's, or for memory that is older than the trace
-	born  uint64
+	born  uint64 // also its id in the ledger
 }
 
 func fileOf(fd int) os.FileInfo {
@@ -23,48 +22,46 @@ func fileOf(fd int) os.FileInfo {
 }
 
 func (t *Tracer) export(c *call) {
-	if c.arg(narrow) != cuda.HandleDescriptor {
+	if c.arg(value32) != cuda.HandleDescriptor {
 		return
 	}
 	fd := int(*cuda.Foreign[int32](c.arg(desc)))
-	t.closed(func(other int, _ descriptor) bool { return other == fd })
+	t.dropDescriptors(func(old int, _ descriptor) bool { return old == fd }) // its number is in use again
 	t.record(c, ledger.Descriptor, uintptr(c.Tick), 0)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	d := descriptor{fileOf(fd), t.blockOf(c.arg(handle), c.Tick), c.Tick}
-	if t.descriptors[fd] = d; d.block != nil {
+	d := descriptor{file: fileOf(fd), block: t.blockOf(c.arg(handle), c.Tick), born: c.Tick}
+	if d.block != nil {
 		d.block.exports++
 	}
+	t.descriptors[fd] = d
 	t.exported.Add(1)
 }
 
+// noticeClosed looks for the descriptors that the program has closed.
 func (t *Tracer) noticeClosed() {
 	if t.exported.Load() > 0 {
-		t.closed(func(fd int, d descriptor) bool { return !os.SameFile(d.file, fileOf(fd)) })
+		t.dropDescriptors(func(fd int, d descriptor) bool { return !os.SameFile(d.file, fileOf(fd)) })
 	}
 }
 
-func (t *Tracer) closed(is func(int, descriptor) bool) {
+// dropDescriptors frees those that are closed, and the blocks that only they kept alive.
+func (t *Tracer) dropDescriptors(isClosed func(fd int, d descriptor) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for fd, d := range t.descriptors {
-		if !is(fd, d) {
+		if !isClosed(fd, d) {
 			continue
 		}
 		delete(t.descriptors, fd)
 		t.exported.Add(-1)
-		if t.ledger.Free(ledger.Descriptor, uintptr(d.born), d.born, goruntime.OtherRoot); d.block == nil {
+		t.ledger.Free(ledger.Descriptor, uintptr(d.born), d.born, goruntime.OtherRoot)
+		if d.block == nil {
 			continue
 		}
 		d.block.exports--
-		for _, id := range t.ended(d.block) {
+		for _, id := range t.endIfUnused(d.block) {
 			t.ledger.Free(ledger.Virtual, id, uint64(id), goruntime.OtherRoot)
 		}
 	}
-}
-
-// importMemory records another process's memory, which cannot be freed while it is open here.
-func (t *Tracer) importMemory(c *call) {
-	reply, _ := t.ask(c, "cuMemGetAddressRange_v2", cuda.Out, cuda.Out, c.made())
-	t.record(c, ledger.Imported, c.made(), cmp.Or(int64(reply[1]), 1)) // a leak must have a size
 }

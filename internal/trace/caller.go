@@ -1,0 +1,68 @@
+package trace
+
+import (
+	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/trace/hook"
+)
+
+// This file finds out who made a call, and where. That is most of an event's cost, so each action asks for its least.
+
+func (c *call) site() *stack.Site {
+	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames}
+	if c.queued {
+		return stack.OffGo(c.row.api, native)
+	}
+	return stack.Here(c.row.api, native)
+}
+
+// findCaller fills in who is calling. A queued call came with all that can be known of that.
+func (c *call) findCaller() {
+	if !c.queued {
+		c.Who = stack.Me()
+	}
+}
+
+// identify fills in who is calling, from where, and on which device.
+func (t *Tracer) identify(c *call) {
+	c.Site = c.site()
+	if !c.queued {
+		c.Who = c.Site.Who()
+	}
+	if !t.delegations.isEmpty() {
+		t.asDelegate(c)
+	}
+	t.locate(c)
+}
+
+// identifyCaller is identify for a call whose line no report shows.
+func (t *Tracer) identifyCaller(c *call) {
+	if !t.delegations.isEmpty() {
+		t.identify(c)
+		return
+	}
+	c.findCaller()
+	t.locate(c)
+}
+
+// locate fills in the device, or clears a context that is not alive.
+func (t *Tracer) locate(c *call) {
+	state := t.contextOf(c)
+	if state != nil {
+		c.Device = state.device
+	} else {
+		c.Context = 0
+	}
+}
+
+// rootOf returns what the calling goroutine is for: all that a free needs to know of its stack.
+func (t *Tracer) rootOf(c *call) goruntime.Root {
+	switch {
+	case c.queued:
+		return goruntime.OtherRoot
+	case !t.delegations.isEmpty():
+		t.identify(c)
+		return c.Root
+	}
+	return stack.MyRoot()
+}

@@ -1,0 +1,174 @@
+package trace
+
+import (
+	"fmt"
+
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/trace/hook"
+)
+
+// Handle implements hook.Handler.
+func (t *Tracer) Handle(e hook.Event) (fail bool) {
+	defer t.survive()
+	c := call{
+		result: e.Result, injected: e.Injected, queued: e.Queued, endings: e.Endings,
+		params: e.Params, symbol: e.Symbol, nativeStack: e.Stack, thread: e.Thread,
+	}
+	c.Context = e.Context
+	c.Tick = e.Tick
+	if e.Queued {
+		c.Who = stack.Who{Goroutine: e.Goroutine, NotCurrent: true}
+		c.Device = e.Device
+	}
+	if e.Domain != cuda.DomainDriver {
+		t.notified(&c, &e)
+		return false
+	}
+	c.row = t.rows[e.ID]
+	if e.Question {
+		return t.shouldFail(&c)
+	}
+	t.returned(&c)
+	t.sampleFootprints(&c)
+	return false
+}
+
+// survive keeps a panic from unwinding through the driver's frames.
+func (t *Tracer) survive() {
+	panicked := recover()
+	if panicked != nil {
+		t.fail(fmt.Errorf("the tracer panicked, which is a bug in gpumem: %v", panicked))
+	}
+}
+
+// notified handles a notice.
+func (t *Tracer) notified(c *call, e *hook.Event) {
+	switch {
+	case e.Domain == cuda.DomainState:
+		t.fail(fmt.Errorf("CUPTI gave up: %s (error %d)", cuda.GoString(e.Symbol), e.Result))
+	case e.ID == cuda.ContextCreated:
+		t.contextCreated(c, e.Untraced)
+	case e.ID == cuda.ContextEnding:
+		t.contextEnding(c)
+	case e.ID == cuda.ModuleLoaded:
+		t.moduleLoaded(c, e.CodeBytes, e.Loading)
+	}
+}
+
+// returned takes a call to its action. It is a switch, not a table of functions, so that c stays off the heap.
+func (t *Tracer) returned(c *call) {
+	c.setStream(c.arg(stream))
+	if c.row.action == beginCapture {
+		defer hook.Captures.Lower() // the callback raised it, so that no event is dropped before we know of the capture
+	}
+	if c.injected {
+		t.injectedInto(c)
+	}
+	if c.result != 0 {
+		t.failed(c)
+		return
+	}
+	switch c.row.action {
+	case allocate:
+		t.record(c, c.row.kind, c.made(), int64(c.arg(size)))
+	case allocatePitched:
+		pitch := *cuda.Foreign[int64](c.arg(desc))
+		t.record(c, c.row.kind, c.made(), pitch*int64(c.arg(size)))
+	case allocateArray2D, allocateArray3D:
+		t.record(c, c.row.kind, c.made(), arrayBytes(c))
+	case register:
+		t.record(c, c.row.kind, c.arg(handle), int64(c.arg(size)))
+	case allocateAsync:
+		t.allocateAsync(c)
+	case release:
+		t.release(c)
+	case releaseAsync:
+		t.releaseAsync(c)
+	case create:
+		t.create(c)
+	case createPool:
+		t.createPool(c)
+	case findPool:
+		at := cuda.Foreign[cuda.Location](c.arg(desc))
+		t.learnPool(c.made(), deviceOf(&cuda.Placement{Location: at.Type, Device: at.Device}))
+	case createGreenContext, createGreenStream:
+		t.createGreen(c)
+	case findGreenContext:
+		t.findGreenContext(c)
+	case importMemory:
+		t.importMemory(c)
+	case importArray:
+		t.record(c, ledger.Array, c.made(), 1) // its memory is the exporter's, but a leak must have a size
+	case export:
+		t.export(c)
+	case createContext:
+		c.Context = c.made()
+		t.record(c, c.row.kind, c.made(), 0)
+	case endGreenContext:
+		t.forgetUnannounced()
+		t.release(c)
+	case retainPrimary:
+		t.retainPrimary(c)
+	case setLimit:
+		t.setLimit(c)
+	case loadModule, loadLibrary:
+		t.load(c)
+	case createBlock, importBlock:
+		t.createBlock(c)
+	case mapBlock, unmapBlocks, retainBlock, releaseBlock:
+		t.changeBlocks(c)
+	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
+		t.copy(c)
+	case launch, launchConfigured, launchOnDevices:
+		t.launch(c)
+	case launchGraph:
+		t.launchGraph(c)
+	case beginCapture:
+		t.beginCapture(c)
+	case endCapture:
+		t.endCapture(c)
+	case recordEvent:
+		t.recordEvent(c)
+	case waitEvent:
+		t.waitEvent(c)
+	case addAllocNode, addFreeNode, addCopyNode, addKernelNode, addChildNode, addNode:
+		t.addNode(c)
+	case createGraph, instantiate:
+		t.createGraph(c)
+	case editNode, updateExec, editExec:
+		t.editGraph(c)
+	case unknown:
+		t.identify(c)
+		t.noteMiss(&c.Call, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
+	case endContext: // its notice has done the work
+	case heartbeat: // it never comes this far
+	}
+}
+
+// failed handles a call that returned an error. A release that fails is told to the ledger, as a leak's likely cause.
+func (t *Tracer) failed(c *call) {
+	kind := c.row.kind
+	switch c.row.action {
+	case endCapture:
+		// These errors end the capture all the same.
+		if c.result == cuda.CaptureInvalid || c.result == cuda.CaptureUnjoined || c.result == cuda.CaptureThread {
+			t.endCapture(c)
+		}
+		return
+	case unmapBlocks, releaseBlock:
+		t.changeBlocks(c)
+		return
+	case endContext:
+		kind = ledger.Context
+	case release, releaseAsync, endGreenContext:
+	default:
+		return
+	}
+	if id := c.idOf(c.arg(handle)); id != 0 {
+		c.Site = c.site()
+		t.ledger.FreeFailed(&c.Call, kind, id, c.result)
+	}
+}
