@@ -14,7 +14,8 @@ import (
 
 func recordedFigure(k baseline.Key, value int64) string {
 	text := k.Name + " " + Bytes(value)
-	if k.Name == baseline.Allocs || k.Name == baseline.LeakedAllocs || k.Name == baseline.LeakedHandles {
+	isCount := k.Name == baseline.Allocs || k.Name == baseline.LeakedAllocs || k.Name == baseline.LeakedHandles
+	if isCount {
 		text = k.Name + " " + number(value)
 	}
 	if k.Function != "" {
@@ -23,13 +24,15 @@ func recordedFigure(k baseline.Key, value int64) string {
 	return text
 }
 
+// ShortFunction is a Go function's name without the folders of its import path.
 func ShortFunction(name string) string { return Line(name[strings.LastIndexByte(name, '/')+1:]) }
 
 // baselineDiff shows the old and the new value of those keys that differ.
 func baselineDiff(v *verdict.Verdict, keys []baseline.Key) (lines []string) {
 	old, now := baseline.Figures{}, baseline.Figures{}
 	for _, k := range keys {
-		old[k], now[k] = v.Recorded[k], v.Now[k]
+		old[k] = v.Recorded[k]
+		now[k] = v.Now[k]
 	}
 	var changed keyReporter[baseline.Key]
 	cmp.Equal(old, now, cmp.Reporter(&changed))
@@ -48,45 +51,59 @@ func updateCommand(v *verdict.Verdict) string {
 		return "go tool gpumem test -update"
 	}
 	top, _, _ := strings.Cut(v.Record.Test, "/") // a function's name, and so never odd
-	command := fmt.Sprintf("GPUMEM_UPDATE=1 go test -run '^%s$'", strings.ReplaceAll(regexp.QuoteMeta(Line(top)), "'", `'\''`))
+	pattern := strings.ReplaceAll(regexp.QuoteMeta(Line(top)), "'", `'\''`)
+	command := fmt.Sprintf("GPUMEM_UPDATE=1 go test -run '^%s$'", pattern)
 	if v.Outcome.Simulated {
 		return "GPUMEM_DEVICE=sim " + command
 	}
 	return command
 }
 
-func overBaseline(v *verdict.Verdict, f verdict.Finding) finding {
-	keys := slices.DeleteFunc(v.Now.Keys(), func(k baseline.Key) bool { return k.Function != "" && !k.IsLeak() })
+func overBaselineFinding(v *verdict.Verdict, f verdict.Finding) finding {
+	isPartOfTotal := func(k baseline.Key) bool { return k.Function != "" && !k.IsLeak() }
+	keys := slices.DeleteFunc(v.Now.Keys(), isPartOfTotal)
 	details := baselineDiff(v, keys)
 	if len(f.Sites) > 0 {
 		details = slices.Concat(details, []string{"  the functions that grew have these sites:"}, sharesTable(f.Sites))
 	}
-	return finding{"grew past its baseline (-recorded +now)", details, "Undo the growth, or accept it with " + updateCommand(v)}
+	return finding{
+		headline: "grew past its baseline (-recorded +now)",
+		details:  details,
+		advice:   "Undo the growth, or accept it with " + updateCommand(v),
+	}
 }
 
-func noBaseline(v *verdict.Verdict) finding {
-	return finding{"this check has no record in " + baseline.Name, nil, "Record it, and commit the file: " + updateCommand(v)}
+func noBaselineFinding(v *verdict.Verdict) finding {
+	return finding{
+		headline: "this check has no record in " + baseline.Name,
+		advice:   "Record it, and commit the file: " + updateCommand(v),
+	}
 }
 
-func baselineNotes(v *verdict.Verdict) (notes []string) {
+func (n *noteList) baseline() {
+	v := n.verdict
 	if v.OtherDevice && len(v.Findings) > 0 {
-		notes = append(notes, "its record is from "+map[bool]string{false: "the simulator, and is not held against a GPU", true: "a GPU, and is not held against the simulator"}[v.Outcome.Simulated])
+		if v.Outcome.Simulated {
+			n.add("its record is from a GPU, and is not held against the simulator")
+		} else {
+			n.add("its record is from the simulator, and is not held against a GPU")
+		}
 	}
 	if v.Recording && !v.IsExact() {
-		notes = append(notes, "nothing was recorded, since the figures are not exact")
+		n.add("nothing was recorded, since the figures are not exact")
 	}
 	if len(v.Known) > 0 {
-		notes = append(notes, fmt.Sprintf("known leaks, in %s: %v", baseline.Name, Total(v.Known)))
+		n.addf("known leaks, in %s: %v", baseline.Name, Total(v.Known))
 	}
-	if v.Has(verdict.Leak) && !v.Baseline {
+	if v.Has(verdict.Leak) && !v.Baseline { // with the option Baseline, a finding shows the record
 		for _, k := range v.Recorded.Keys() {
 			if v.Now[k] > v.Recorded[k] {
-				notes = append(notes, "a known leak grew: its record is "+recordedFigure(k, v.Recorded[k]))
+				n.add("a known leak grew: its record is " + recordedFigure(k, v.Recorded[k]))
 			}
 		}
 	}
 	if shrunk := v.Shrunk(); len(shrunk) > 0 && !v.Recording && !v.Has(verdict.OverBaseline) {
-		notes = append(append(notes, "shrank below its baseline (-recorded +now); keep the gain with "+updateCommand(v)), baselineDiff(v, shrunk)...)
+		n.add("shrank below its baseline (-recorded +now); keep the gain with " + updateCommand(v))
+		n.add(baselineDiff(v, shrunk)...)
 	}
-	return notes
 }

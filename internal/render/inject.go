@@ -8,6 +8,7 @@ import (
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
+// circumstance says which run of FailEachAlloc a message is about.
 func circumstance(in *outcome.Injection) string {
 	if in.Site == nil {
 		return "with no allocation failing"
@@ -28,15 +29,18 @@ func EndedTest(in *outcome.Injection) string {
 
 // FailedEach is the log of a FailEachAlloc that passed.
 func FailedEach(count int, simulated bool) string {
-	return fmt.Sprintf("gpumem: failed each of %s in turn, and no run broke a limit%s", Count(count, "allocation"), SimulatedMark(simulated))
+	return fmt.Sprintf("gpumem: failed each of %s in turn, and no run broke a limit%s",
+		Count(count, "allocation"), SimulatedMark(simulated))
 }
 
 // TooManyToFail refuses a block for FailEachAlloc.
 func TooManyToFail(count, most int) error {
-	return fmt.Errorf("the block makes %d allocations, and FailEachAlloc takes at most %d; test a smaller part of it", count, most)
+	return fmt.Errorf("the block makes %d allocations, and FailEachAlloc takes at most %d; "+
+		"test a smaller part of it", count, most)
 }
 
 // CouldFillDevice stops a FailEachAlloc.
 func CouldFillDevice(nth, count int, leaked int64) error {
-	return fmt.Errorf("stopped before allocation %d of %d, since the runs so far leaked %s and more could fill the device; fix those leaks first", nth, count, Bytes(leaked))
+	return fmt.Errorf("stopped before allocation %d of %d, since the runs so far leaked %s "+
+		"and more could fill the device; fix those leaks first", nth, count, Bytes(leaked))
 }

@@ -11,22 +11,23 @@ import (
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
-// sum is holdings added up.
-type sum struct {
+// Sum is holdings added up. It prints as in "3 MiB in 2 allocations and 1 stream".
+type Sum struct {
 	memory  ledger.Amount
 	handles map[ledger.Kind]int
 	devices map[int]bool
 }
 
-func Total(holdings []ledger.Holding) sum {
+// Total adds holdings up.
+func Total(holdings []ledger.Holding) Sum {
 	if len(holdings) == 0 {
-		return sum{}
+		return Sum{}
 	}
-	s := sum{handles: map[ledger.Kind]int{}, devices: map[int]bool{}}
+	s := Sum{handles: map[ledger.Kind]int{}, devices: map[int]bool{}}
 	for _, h := range holdings {
 		s.devices[h.Device] = true
 		switch {
-		case h.Kind == ledger.Library:
+		case h.Kind == ledger.Library: // to a user, a CUlibrary is a module
 			s.handles[ledger.Module] += h.Count
 		case h.Kind.IsHandle():
 			s.handles[h.Kind] += h.Count
@@ -37,7 +38,7 @@ func Total(holdings []ledger.Holding) sum {
 	return s
 }
 
-func (s sum) String() string {
+func (s Sum) String() string {
 	var parts []string
 	if s.memory.Count > 0 {
 		parts = append(parts, Allocations(s.memory))
@@ -48,22 +49,14 @@ func (s sum) String() string {
 	return List(parts)
 }
 
+// Allocations is as in "3 MiB in 2 allocations".
 func Allocations(a ledger.Amount) string {
 	return Bytes(a.Bytes) + " in " + Count(a.Count, "allocation")
 }
 
-// on names devices, as in " on device 0 (NVIDIA H100)".
-func on(o *outcome.Outcome, devices map[int]bool) string {
-	var names []string
-	for _, device := range slices.Sorted(maps.Keys(devices)) {
-		names = append(names, fmt.Sprintf("device %d (%s)", device, o.DeviceName(device)))
-	}
-	return " on " + List(names)
-}
-
 func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
 	leaked := Total(v.Leaks)
-	headline := "leaked " + leaked.String() + on(v.Outcome, leaked.devices)
+	headline := "leaked " + leaked.String() + onDevices(v.Outcome, leaked.devices)
 	if f.Bound > 0 && f.Value > f.Bound {
 		headline += "; MaxLeak is " + Bytes(f.Bound)
 	} else if f.Bound > 0 {
@@ -74,21 +67,22 @@ func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
 	for _, h := range leaks {
 		rows = append(rows, leakRow(v.Outcome, h, len(leaked.devices) > 1))
 	}
-	return finding{headline, table(rows), leakAdvice(v.Outcome, leaks)}
+	return finding{headline: headline, details: table(rows), advice: leakAdvice(v.Outcome, leaks), namesDevice: true}
 }
 
 func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
-	devices := map[int]bool{}
-	for device, grown := range o.Gauge.Growth {
-		if grown > 0 {
-			devices[device] = true
+	grew := map[int]bool{}
+	for device, bytes := range o.Gauge.Growth {
+		if bytes > 0 {
+			grew[device] = true
 		}
 	}
-	headline := fmt.Sprintf("this process's memory grew by %s%s", Bytes(f.Value), on(o, devices))
+	headline := fmt.Sprintf("this process's memory grew by %s%s", Bytes(f.Value), onDevices(o, grew))
 	if f.Bound > 0 {
 		headline += "; MaxLeak is " + Bytes(f.Bound)
 	}
-	return finding{headline, nil, orWarm(o, "Free it", "if it is a cache, or code that CUDA loads once")}
+	advice := orWarmUp(o, "Free it", "if it is a cache, or code that CUDA loads once")
+	return finding{headline: headline, advice: advice, namesDevice: len(grew) > 0}
 }
 
 func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
@@ -130,6 +124,7 @@ func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
 	return row
 }
 
+// leakAdvice is the most specific next step that fits every one of the leaks.
 func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
 	all := func(is func(ledger.Holding) bool) bool {
 		return !slices.ContainsFunc(leaks, func(h ledger.Holding) bool { return !is(h) })
@@ -146,22 +141,8 @@ func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
 	case o.Runs > 1 && all(func(h ledger.Holding) bool { return h.Runs() > 1 }):
 		return "Free it: it grows from run to run."
 	case all(func(h ledger.Holding) bool { return h.Kind.IsHandle() && h.Site.Caller() != "" }):
-		return fmt.Sprintf("Destroy it, or pass IgnoreHandles(%q) if that library keeps it for itself.", leaks[0].Site.Caller())
+		library := leaks[0].Site.Caller()
+		return fmt.Sprintf("Destroy it, or pass IgnoreHandles(%q) if that library keeps it for itself.", library)
 	}
-	return orWarm(o, "Free it", "if it is a cache that fills once")
-}
-
-func rivals(h ledger.Holding) []string {
-	names := slices.Compact(slices.Clone(h.Candidates))
-	if len(h.Candidates) < 2 {
-		names = append(names, "the tests beside it")
-	}
-	return names
-}
-
-func finalized(shares []ledger.Share) string {
-	if bytes := ledger.Sum(shares); bytes > 0 {
-		return Bytes(bytes)
-	}
-	return "a handle"
+	return orWarmUp(o, "Free it", "if it is a cache that fills once")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/known"
@@ -15,6 +16,7 @@ import (
 
 const simulatedNote = "measured on the simulated device, which runs no kernel"
 
+// SimulatedMark is what keeps the simulator's figures from being taken for a GPU's. It is "" for a GPU.
 func SimulatedMark(simulated bool) string {
 	if simulated {
 		return " (simulated)"
@@ -25,136 +27,201 @@ func SimulatedMark(simulated bool) string {
 // Notes says what is no failure but explains where memory went.
 func Notes(v *verdict.Verdict) []string {
 	if v.Outcome.Simulated {
-		return append(notes(v), simulatedNote)
+		return append(notesOn(v), simulatedNote)
 	}
-	return notes(v)
+	return notesOn(v)
 }
 
-func notes(v *verdict.Verdict) (texts []string) {
-	o := v.Outcome
-	note := func(format string, args ...any) { texts = append(texts, fmt.Sprintf(format, args...)) }
-	texts = baselineNotes(v)
-	once, harmless := ": a one-time cost, not a leak", "; not a leak"
-	if slices.ContainsFunc(v.Findings, func(f verdict.Finding) bool { return f.Kind == verdict.Leak || f.Kind == verdict.Growth }) {
-		once, harmless = ", which is not counted above", "; that is not counted above"
+// Log joins notes into one message.
+func Log(notes []string) string { return "gpumem: " + strings.Join(notes, "\n  ") }
+
+// noteList collects the notes on a verdict. Each method adds those on one subject, if there are any.
+type noteList struct {
+	verdict *verdict.Verdict
+	outcome *outcome.Outcome
+	texts   []string
+}
+
+func (n *noteList) add(texts ...string) { n.texts = append(n.texts, texts...) }
+
+func (n *noteList) addf(format string, args ...any) { n.add(fmt.Sprintf(format, args...)) }
+
+// notesOn is the notes that both a pass and a failure show.
+func notesOn(v *verdict.Verdict) []string {
+	n := &noteList{verdict: v, outcome: v.Outcome}
+	n.baseline()
+	n.gaugeMode()
+	n.finalizers()
+	n.injection()
+	n.warmUp()
+	n.libraries()
+	n.leftOut()
+	n.driver()
+	n.traffic()
+	n.uncheckedHeap()
+	n.copies()
+	n.processGrowth()
+	n.caveats()
+	return n.texts
+}
+
+// reportsLeak reports whether the notes follow a leak, beside which "not a leak" would read as a contradiction.
+func (n *noteList) reportsLeak() bool {
+	return n.verdict.Has(verdict.Leak) || n.verdict.Has(verdict.Growth)
+}
+
+// keptf adds a note on memory that is kept, and ends it by saying that this counts for nothing.
+func (n *noteList) keptf(format string, args ...any) {
+	ending := "; not a leak"
+	if n.reportsLeak() {
+		ending = "; that is not counted above"
 	}
-	if g := o.Gauge; g != nil {
-		note("gauge mode: measured with %s, in steps of %s; for exact bytes and lines: %s", cmp.Or(g.Counter, "counters"), Bytes(g.Step), Doubt(g.Fallback))
+	n.add(fmt.Sprintf(format, args...) + ending)
+}
+
+func (n *noteList) gaugeMode() {
+	if g := n.outcome.Gauge; g != nil {
+		n.addf("gauge mode: measured with %s, in steps of %s; for exact bytes and lines: %s",
+			cmp.Or(g.Counter, "counters"), Bytes(g.Step), Doubt(g.Fallback))
 	}
-	if len(v.Finalized) > 0 && !v.Asks(outcome.Finalized) {
-		var places []string
-		for _, s := range v.Finalized {
-			if place := Where(s.Site); !slices.Contains(places, place) {
-				places = append(places, place)
-			}
+}
+
+func (n *noteList) finalizers() {
+	v := n.verdict
+	if len(v.Finalized) == 0 || v.Asks(outcome.Finalized) {
+		return
+	}
+	var places []string
+	for _, s := range v.Finalized {
+		if place := Where(s.Site); !slices.Contains(places, place) {
+			places = append(places, place)
 		}
-		note("%s was freed only by a finalizer (%s); ExplicitFree() makes that a failure", finalized(v.Finalized), List(places))
 	}
-	if in := o.Injection; in != nil && in.Site != nil {
-		note("the allocation that failed: %s", trail(in.Site))
+	n.addf("%s was freed only by a finalizer (%s); ExplicitFree() makes that a failure",
+		finalizedAmount(v.Finalized), List(places))
+}
+
+func (n *noteList) injection() {
+	if in := n.outcome.Injection; in != nil && in.Site != nil {
+		n.addf("the allocation that failed: %s", stackOnOneLine(in.Site))
 	}
-	// The command words the caches that its second run finds.
-	warm := v.Alive.Where(func(h verdict.Holding) bool { return h.Excuse == verdict.WarmUp && !h.LevelledOff })
-	if len(warm) > 0 {
-		note("warm-up kept %v (%s)%s", Total(warm), Where(warm[0].Site), once)
+}
+
+func (n *noteList) warmUp() {
+	ending := ": a one-time cost, not a leak"
+	if n.reportsLeak() {
+		ending = ", which is not counted above"
 	}
-	if bytes := verdict.Bytes(v.Gauged.WithExcuse(verdict.WarmUp)); bytes > 0 {
-		note("warm-up kept %s%s", Bytes(bytes), once)
+	// What levelled off is left out: the command words the caches that its second run finds.
+	kept := n.verdict.Alive.Where(func(h verdict.Holding) bool { return h.Excuse == verdict.WarmUp && !h.LevelledOff })
+	if len(kept) > 0 {
+		n.addf("warm-up kept %v (%s)%s", Total(kept), Where(kept[0].Site), ending)
 	}
-	for _, library := range append([]*known.Library{nil}, known.Libraries...) {
-		own := slices.DeleteFunc(v.Alive.WithExcuse(verdict.Slab, verdict.LibrarysOwn), func(h ledger.Holding) bool { return h.Site.Library != library })
-		if len(own) > 0 && library == nil {
-			note("a pool took %v for its slabs (%s)"+harmless, Total(own), Where(own[0].Site))
-		} else if len(own) > 0 {
-			note("%s keeps %v for itself (%s)"+harmless, library.Name, Total(own), Where(own[0].Site))
+	if bytes := verdict.Bytes(n.verdict.Gauged.WithExcuse(verdict.WarmUp)); bytes > 0 {
+		n.addf("warm-up kept %s%s", Bytes(bytes), ending)
+	}
+}
+
+func (n *noteList) libraries() {
+	byLibrary := map[*known.Library][]ledger.Holding{}
+	for _, h := range n.verdict.Alive.WithExcuse(verdict.Slab, verdict.LibrarysOwn) {
+		byLibrary[h.Site.Library] = append(byLibrary[h.Site.Library], h)
+	}
+	if slabs := byLibrary[nil]; len(slabs) > 0 { // those of the user's own Pools
+		n.keptf("a pool took %v for its slabs (%s)", Total(slabs), Where(slabs[0].Site))
+	}
+	for _, library := range known.Libraries {
+		if own := byLibrary[library]; len(own) > 0 {
+			n.keptf("%s keeps %v for itself (%s)", library.Name, Total(own), Where(own[0].Site))
 		}
 	}
-	if left := o.LeftOut; left != (ledger.Tally{}) {
-		note("left out %s, and %s of copies, from goroutines or threads that this check did not start; if they work for it, run its jobs under pprof.Do with gpumemtest.Context(t)",
+}
+
+func (n *noteList) leftOut() {
+	if left := n.outcome.LeftOut; left != (ledger.Tally{}) {
+		n.addf("left out %s, and %s of copies, from goroutines or threads that this check did not start; "+
+			"if they work for it, run its jobs under pprof.Do with gpumemtest.Context(t)",
 			Allocations(left.Allocated), Bytes(left.Copied))
 	}
+}
+
+// driver notes what CUDA took for itself.
+func (n *noteList) driver() {
+	o := n.outcome
 	for _, device := range o.Primaries {
 		size := "a size that NVML does not give here"
 		if bytes := o.PrimarySize[device]; bytes > 0 {
 			size = "about " + About(bytes)
 		}
-		note("CUDA started device %d's primary context, of %s"+harmless, device, size)
+		n.keptf("CUDA started device %d's primary context, of %s", device, size)
 	}
 	if code := o.LoadedCode; code.Count > 0 {
-		note("CUDA loaded %s of code on first use, in %s, and keeps it"+harmless, About(code.Bytes), Count(code.Count, "module"))
+		n.keptf("CUDA loaded %s of code on first use, in %s, and keeps it",
+			About(code.Bytes), Count(code.Count, "module"))
 	}
 	for _, s := range o.Stacks {
-		note("launching %s made the driver grow each thread's stack from %s to %s, which takes about %s until the limit is lowered"+harmless,
+		n.keptf("launching %s made the driver grow each thread's stack from %s to %s, "+
+			"which takes about %s until the limit is lowered",
 			cmp.Or(kernelNames(s.Kernel), "a kernel"), Bytes(s.From), Bytes(s.To), About(s.Bytes))
 	}
 	if o.IdleInPools > 0 {
-		note("the driver's pools hold %s idle for reuse, which Reclaim gives back"+harmless, Bytes(o.IdleInPools))
+		n.keptf("the driver's pools hold %s idle for reuse, which Reclaim gives back", Bytes(o.IdleInPools))
 	}
-	var heapUsers []string
-	for _, k := range o.Kernels {
-		if moved, ok := o.Traffic[k.Kernel]; ok {
-			note("%s read %s from DRAM and wrote %s, in %s",
+}
+
+func (n *noteList) traffic() {
+	for _, k := range n.outcome.Kernels {
+		if moved, ok := n.outcome.Traffic[k.Kernel]; ok {
+			n.addf("%s read %s from DRAM and wrote %s, in %s",
 				kernelNames(k.Name), About(moved.Read), About(moved.Written), Count(k.Launches, "launch"))
 		}
-		if k.Heap == ledger.UsesHeap && !v.Asks(outcome.HeapLeaks) {
-			heapUsers = append(heapUsers, k.Name)
+	}
+}
+
+func (n *noteList) uncheckedHeap() {
+	var users []string
+	for _, k := range n.outcome.Kernels {
+		if k.Heap == ledger.UsesHeap {
+			users = append(users, k.Name)
 		}
 	}
-	if len(heapUsers) > 0 {
-		note("%s can use the in-kernel heap, which was not checked; DeviceHeap() checks it", kernelNames(heapUsers...))
+	if len(users) > 0 && !n.verdict.Asks(outcome.HeapLeaks) {
+		n.addf("%s can use the in-kernel heap, which was not checked; DeviceHeap() checks it", kernelNames(users...))
 	}
-	if o.CopyDoubt != nil && !v.Asks(outcome.Copied) {
-		note("the counts of copies and launches may be wrong: %s", Doubt(o.CopyDoubt))
+}
+
+// copies notes a doubt that no limit depends on. With MaxCopied, the verdict has it.
+func (n *noteList) copies() {
+	if why := n.outcome.CopyDoubt; why != nil && !n.verdict.Asks(outcome.Copied) {
+		n.addf("the counts of copies and launches may be wrong: %s", Doubt(why))
 	}
-	if texts = append(texts, realNotes(v)...); o.Unconfirmed > 0 {
-		note("the driver no longer had %s that gpumem had not seen freed; please report that as a bug in gpumem", Count(o.Unconfirmed, "allocation"))
+}
+
+// caveats notes what went wrong in measuring without costing the check its verdict.
+func (n *noteList) caveats() {
+	o := n.outcome
+	if o.Unconfirmed > 0 {
+		n.addf("the driver no longer had %s that gpumem had not seen freed; please report that as a bug in gpumem",
+			Count(o.Unconfirmed, "allocation"))
 	}
 	if o.Unreported != nil {
-		note("%s", Doubt(o.Unreported))
+		n.add(Doubt(o.Unreported))
 	}
 	if o.NotWaited != nil {
-		note("a kernel's error may show only later: %s", Doubt(o.NotWaited))
+		n.addf("a kernel's error may show only later: %s", Doubt(o.NotWaited))
 	}
 	if o.Pending != nil {
-		note("%s", Doubt(o.Pending))
+		n.add(Doubt(o.Pending))
 	}
 	for _, a := range o.Broken {
 		if a.Cost != "" {
-			note("%s", Broken(a))
+			n.add(Broken(a))
 		}
 	}
-	return texts
 }
 
 // Broken says which of gpumem's assumptions about Go does not hold, and what that costs.
 func Broken(a *goruntime.Assumption) string {
 	return fmt.Sprintf("gpumem relies on %s, which %s has changed, so %s; update gpumem, or use an earlier Go",
 		a.Name, runtime.Version(), cmp.Or(a.Cost, "it is slower"))
-}
-
-func kernelNames(mangled ...string) string {
-	var names []string
-	for _, name := range mangled {
-		names = append(names, Line(Symbol(name)))
-	}
-	return List(names)
-}
-
-var stepNames = [outcome.Steps]string{
-	"waiting for the device", "ReclaimWith hooks", "finalizers and cleanups", "ReclaimWith hooks again", "trimming pools and graph memory",
-}
-
-// Reclaimed is the log of a call of Reclaim.
-func Reclaimed(r outcome.Reclaimed, total int64) string {
-	lines := []string{"reclaimed " + Bytes(total)}
-	for step, bytes := range r.Bytes {
-		lines = append(lines, stepNames[step]+": "+Bytes(bytes))
-	}
-	if r.Pending != nil {
-		lines = append(lines, Doubt(r.Pending))
-	}
-	if r.Simulated {
-		lines = append(lines, simulatedNote)
-	}
-	return Log(lines)
 }

@@ -17,7 +17,8 @@ var PackageDir = sync.OnceValue(func() string {
 	return dir
 })
 
-// openable is a source file as an editor finds it: by its name if it is the package's, as go test prints it, and else by its whole path.
+// openable is a source file as an editor finds it: by its name if it is the package's,
+// as go test prints it, and else by its whole path.
 func openable(file string) string {
 	if !filepath.IsAbs(file) {
 		file = untrimmed(file)
@@ -30,8 +31,6 @@ func openable(file string) string {
 
 // untrimmed undoes -trimpath for the user's module and for the module cache.
 func untrimmed(file string) string {
-	home, _ := os.UserHomeDir()
-	cached := filepath.Join(cmp.Or(os.Getenv("GOMODCACHE"), filepath.Join(cmp.Or(os.Getenv("GOPATH"), filepath.Join(home, "go")), "pkg/mod")), file)
 	if inModule, ok := strings.CutPrefix(file, stack.MainModule()+"/"); ok {
 		for dir := PackageDir(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
@@ -39,10 +38,17 @@ func untrimmed(file string) string {
 			}
 		}
 	}
+	cached := filepath.Join(moduleCache(), file)
 	if _, err := os.Stat(cached); err == nil {
 		return cached
 	}
 	return file
+}
+
+func moduleCache() string {
+	home, _ := os.UserHomeDir() // without it, a trimmed path stays as it is
+	gopath := cmp.Or(os.Getenv("GOPATH"), filepath.Join(home, "go"))
+	return cmp.Or(os.Getenv("GOMODCACHE"), filepath.Join(gopath, "pkg/mod"))
 }
 
 // Function is a frame's name without its import path, or without its parameters.
@@ -54,7 +60,7 @@ func Function(f stack.Frame) string {
 		}
 		return Line(name)
 	}
-	return Line(f.Function[strings.LastIndexByte(f.Function, '/')+1:])
+	return ShortFunction(f.Function)
 }
 
 // Place is a frame's file and line, or its library.
@@ -65,8 +71,8 @@ func Place(f stack.Frame) string {
 	return fmt.Sprintf("%s:%d", Line(openable(f.File)), f.Line)
 }
 
-// trail is the inner end of a site's stack on one line.
-func trail(site *stack.Site) string {
+// stackOnOneLine is the inner end of a site's stack.
+func stackOnOneLine(site *stack.Site) string {
 	const most = 6
 	places := []string{site.API}
 	for i, f := range stack.Fold(site.Shown()) {
@@ -80,21 +86,24 @@ func trail(site *stack.Site) string {
 // Where is the innermost of the user's lines at a site, or else the outermost place.
 func Where(site *stack.Site) string {
 	f, ok := site.UsersLine()
-	if frames := site.Shown(); !ok && len(frames) > 0 {
-		f, ok = frames[len(frames)-1], true
+	if !ok {
+		frames := site.Shown()
+		if len(frames) == 0 {
+			return "a native thread"
+		}
+		f = frames[len(frames)-1]
 	}
-	if ok {
-		return cmp.Or(Place(f), Function(f))
-	}
-	return "a native thread"
+	return cmp.Or(Place(f), Function(f))
 }
 
-// stripped says how to get the lines of the first native file among sites that has none, or "".
-func stripped(sites []*stack.Site) string {
+// debugInfoHint says how to get the lines of the first native file among sites that has none, or "".
+func debugInfoHint(sites []*stack.Site) string {
 	for _, site := range sites[:min(len(sites), MaxRows)] {
-		if file := site.Stripped(); file == stack.ProgramName {
+		file := site.Stripped()
+		if file == stack.ProgramName {
 			return "for the lines of the C code in this binary, run go test with -ldflags='-s=false -w=false'"
-		} else if file != "" {
+		}
+		if file != "" {
 			return fmt.Sprintf("for the lines in %s, build it with -g and do not strip it", Line(file))
 		}
 	}

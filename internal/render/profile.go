@@ -18,17 +18,17 @@ func Profile(w io.Writer, leaks []ledger.Holding, sites []ledger.SiteUse) error 
 			{Type: "inuse_objects", Unit: "count"}, {Type: "inuse_space", Unit: "bytes"},
 		},
 		DefaultSampleType: "inuse_space",
-		Mapping:           []*profile.Mapping{{ID: 1, File: "gpumem", HasFunctions: true, HasFilenames: true, HasLineNumbers: true}},
+		Mapping: []*profile.Mapping{
+			{ID: 1, File: "gpumem", HasFunctions: true, HasFilenames: true, HasLineNumbers: true},
+		},
 	}
 	locations := map[stack.Frame]*profile.Location{}
 	add := func(site *stack.Site, allocated, inUse ledger.Amount) {
-		sample := &profile.Sample{Value: []int64{int64(allocated.Count), allocated.Bytes, int64(inUse.Count), inUse.Bytes}}
+		values := []int64{int64(allocated.Count), allocated.Bytes, int64(inUse.Count), inUse.Bytes} // as in SampleType
+		sample := &profile.Sample{Value: values}
 		for _, f := range append([]stack.Frame{{Function: site.API}}, site.Frames()...) {
 			if locations[f] == nil {
-				id := uint64(len(locations) + 1)
-				function := &profile.Function{ID: id, Name: Symbol(cmp.Or(f.Function, f.Library)), Filename: cmp.Or(f.File, f.Library)}
-				locations[f] = &profile.Location{ID: id, Mapping: p.Mapping[0], Line: []profile.Line{{Function: function, Line: int64(f.Line)}}}
-				p.Function, p.Location = append(p.Function, function), append(p.Location, locations[f])
+				locations[f] = addLocation(p, f)
 			}
 			sample.Location = append(sample.Location, locations[f])
 		}
@@ -41,4 +41,21 @@ func Profile(w io.Writer, leaks []ledger.Holding, sites []ledger.SiteUse) error 
 		add(share.Site, share.Amount, ledger.Amount{})
 	}
 	return p.Compact().Write(w)
+}
+
+func addLocation(p *profile.Profile, f stack.Frame) *profile.Location {
+	id := uint64(len(p.Location) + 1)
+	function := &profile.Function{
+		ID:       id,
+		Name:     Symbol(cmp.Or(f.Function, f.Library)),
+		Filename: cmp.Or(f.File, f.Library),
+	}
+	location := &profile.Location{
+		ID:      id,
+		Mapping: p.Mapping[0],
+		Line:    []profile.Line{{Function: function, Line: int64(f.Line)}},
+	}
+	p.Function = append(p.Function, function)
+	p.Location = append(p.Location, location)
+	return location
 }

@@ -24,11 +24,14 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 	const runs, pairs = 1000, 500
 	var sites []*stack.Site
 	for i := range 20 {
-		sites = append(sites, stack.NewSite("cuMemAlloc", goruntime.Frame{Function: "model.layer" + fmt.Sprint(i), File: "layer.go", Line: 10 + i}))
+		frame := goruntime.Frame{Function: "model.layer" + fmt.Sprint(i), File: "layer.go", Line: 10 + i}
+		sites = append(sites, stack.NewSite("cuMemAlloc", frame))
 	}
-	sites[1] = stack.NewSite("cuMemAlloc", goruntime.Frame{Function: "T" + strings.ReplaceAll(hostile, "/", ""), File: "a.go", Line: 1})
+	oddName := "T" + strings.ReplaceAll(hostile, "/", "")
+	sites[1] = stack.NewSite("cuMemAlloc", goruntime.Frame{Function: oddName, File: "a.go", Line: 1})
 	l := ledger.New()
-	scope, id := l.Open(stack.Who{NotCurrent: true}, ledger.Config{}), uintptr(1)
+	scope := l.Open(stack.Who{NotCurrent: true}, ledger.Config{})
+	id := uintptr(1)
 	for run := range runs {
 		l.NextRun(scope)
 		id++
@@ -43,7 +46,10 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 		}
 	}
 	var svg bytes.Buffer
-	chart := Chart{Title: hostile + "\x00\xff", Verdict: "gpumem: held too much", Usage: l.Close(scope, true), Limit: 1 << 30, LimitName: "MaxPeak"}
+	chart := Chart{
+		Title: hostile + "\x00\xff", Verdict: "gpumem: held too much",
+		Usage: l.Close(scope, true), Limit: 1 << 30, LimitName: "MaxPeak",
+	}
 	if err := chart.SVG(&svg); err != nil || svg.Len() > 200_000 {
 		t.Fatalf("%d B: %v", svg.Len(), err)
 	}
@@ -58,7 +64,9 @@ func TestChartOfAMillionEventsIsSmallAndKeepsNamesAsText(t *testing.T) {
 	if err := xml.Unmarshal(svg.Bytes(), &picture); err != nil {
 		t.Fatal(err)
 	}
-	for _, part := range []string{hostile, "Tf<a&b>", "MaxPeak 1 GiB", "peak 1.47 GiB", "run 1", "layer.go:12", "1001000 allocations and frees"} {
+	for _, part := range []string{
+		hostile, "Tf<a&b>", "MaxPeak 1 GiB", "peak 1.47 GiB", "run 1", "layer.go:12", "1001000 allocations and frees",
+	} {
 		if !slices.ContainsFunc(picture.Texts, func(text string) bool { return strings.Contains(text, part) }) {
 			t.Errorf("%q is not among %q", part, picture.Texts)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
+// MaxRows is how many items a table or a list shows before it only counts the rest.
 const MaxRows = 10
 
 // Row is something from one call site.
@@ -24,12 +25,12 @@ type Row struct {
 	Remarks []string
 }
 
-// table lays rows out in their order. Past ten it only counts them.
+// table lays rows out in their order. Remarks go in after the columns are aligned, so that they widen none.
 func table(rows []Row) []string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	shown := rows[:min(len(rows), MaxRows)]
-	heights := make([]int, len(shown))
+	heights := make([]int, len(shown)) // in lines
 	for i, r := range shown {
 		lead := r.lead()
 		for _, frame := range frameCells(r.Frames) {
@@ -40,12 +41,12 @@ func table(rows []Row) []string {
 	}
 	_ = w.Flush()
 	var lines []string
-	laid := strings.Split(text.String(), "\n")
+	aligned := strings.Split(text.String(), "\n")
 	for i, r := range shown {
-		for _, line := range laid[:heights[i]] {
+		for _, line := range aligned[:heights[i]] {
 			lines = append(lines, strings.TrimRight(line, " "))
 		}
-		laid = laid[heights[i]:]
+		aligned = aligned[heights[i]:]
 		for _, remark := range r.Remarks {
 			lines = append(lines, "    "+remark)
 		}
@@ -68,19 +69,20 @@ func sharesTable(shares []ledger.Share) []string {
 	return table(rows)
 }
 
+// lead is the cells before a row's stack.
 func (r Row) lead() string {
-	sign, amount, detail := "+", Bytes(r.Bytes), fmt.Sprintf("%d x", r.Count)
+	sign := "+"
 	if r.Gone {
 		sign = "-"
 	}
+	amount := Bytes(r.Bytes)
+	var detail string
 	switch {
 	case r.Handle != "":
-		amount, detail = Count(r.Count, r.Handle), ""
-	case r.Count < 2:
-		detail = ""
-	case r.Each > 0:
-		detail += " " + Bytes(r.Each)
-	default:
+		amount = Count(r.Count, r.Handle)
+	case r.Count > 1 && r.Each > 0:
+		detail = fmt.Sprintf("%d x %s", r.Count, Bytes(r.Each))
+	case r.Count > 1:
 		detail = fmt.Sprintf("in %d calls", r.Count)
 	}
 	return fmt.Sprintf("%s %s\t%s\t%s", sign, amount, detail, r.API)
@@ -105,14 +107,16 @@ func frameCells(frames []stack.Frame) (cells []string) {
 	}
 	repeats := 0
 	for i, f := range frames {
-		if !full && slices.Contains(frames[:i], f) && i < len(frames)-1 {
+		isOutermost := i == len(frames)-1
+		if !full && !isOutermost && slices.Contains(frames[:i], f) {
 			repeats++
 			continue
 		}
 		if repeats > 0 {
 			cells = append(cells, "("+Count(repeats, "repeated frame")+")\t")
 		}
-		cells, repeats = append(cells, Function(f)+"\t"+Place(f)), 0
+		cells = append(cells, Function(f)+"\t"+Place(f))
+		repeats = 0
 	}
 	return cells
 }

@@ -1,4 +1,3 @@
-// Package render turns verdicts into text, pprof profiles and SVG. It measures nothing, and no other package words a finding or a doubt.
 package render
 
 import (
@@ -22,21 +21,26 @@ func Bytes(n int64) string {
 	return fmt.Sprintf("%s (%d B)", text, n)
 }
 
-// About is for estimates and for context.
+// About rounds an amount, for estimates and for context.
 func About(n int64) string {
 	text, _ := rounded(n)
 	return text
 }
 
+// rounded has at most two decimals, which is exact for whole quarters of a unit.
 func rounded(n int64) (text string, exact bool) {
-	unit, name := int64(1), "B"
+	unit := int64(1)
+	name := "B"
 	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if n/unit/1024 != 0 {
-			unit, name = unit*1024, larger
+			unit *= 1024
+			name = larger
 		}
 	}
 	text = strconv.FormatFloat(float64(n)/float64(unit), 'f', 2, 64)
-	return strings.TrimSuffix(strings.TrimRight(text, "0"), ".") + " " + name, n%unit*4%unit == 0
+	text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	wholeQuarters := (n%unit*4)%unit == 0
+	return text + " " + name, wholeQuarters
 }
 
 func number(n int64) string { return strconv.FormatInt(n, 10) }
@@ -66,14 +70,23 @@ func List(words []string) string {
 	return strings.Join(words[:len(words)-1], ", ") + " and " + words[len(words)-1]
 }
 
+// longestSymbol bounds a demangled name, as a power of two: a short mangled one can expand without end.
+const longestSymbol = 16
+
 // Symbol demangles a C++ name, and leaves any other as it is.
-func Symbol(name string) string {
-	const longest = 16 // as a power of two
-	return demangle.Filter(name, demangle.MaxLength(longest))
-}
+func Symbol(name string) string { return demangle.Filter(name, demangle.MaxLength(longestSymbol)) }
 
 func shortSymbol(name string) string {
-	return demangle.Filter(name, demangle.NoParams, demangle.NoTemplateParams, demangle.NoClones, demangle.MaxLength(16))
+	return demangle.Filter(name,
+		demangle.NoParams, demangle.NoTemplateParams, demangle.NoClones, demangle.MaxLength(longestSymbol))
+}
+
+func kernelNames(mangled ...string) string {
+	var names []string
+	for _, name := range mangled {
+		names = append(names, Line(Symbol(name)))
+	}
+	return List(names)
 }
 
 // Line keeps a user's text on one line, with nothing in it that a terminal would obey.
