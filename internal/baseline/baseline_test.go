@@ -25,15 +25,28 @@ func version1() string { return string(must(os.ReadFile("testdata/version1.basel
 // Every release must open this file. Never change it.
 func TestVersion1OpensWhateverAnEditorDidToIt(t *testing.T) {
 	want := File{
-		{"TestForward", 1, false}:       {{Allocs, ""}: 3, {Bytes, ""}: 3 << 20, {Copied, ""}: 4096, {Peak, ""}: 2 << 20, {Bytes, "example.com/model.(*Net).Forward"}: 3 << 20},
+		{"TestForward", 1, false}: {
+			{Allocs, ""}: 3, {Bytes, ""}: 3 << 20, {Copied, ""}: 4096, {Peak, ""}: 2 << 20,
+			{Bytes, "example.com/model.(*Net).Forward"}: 3 << 20,
+		},
 		{"TestForward", 1, true}:        {{Allocs, ""}: 2},
 		{"TestOdd/\"a\"_b\n", 2, false}: {{Peak, ""}: 0},
-		{"TestOld", 0, false}:           {{LeakedHandles, "TestOld.func"}: 1, {LeakedAllocs, "example.com/model.load"}: 2, {LeakedBytes, "example.com/model.load"}: 1024},
+		{"TestOld", 0, false}: {
+			{LeakedHandles, "TestOld.func"}:          1,
+			{LeakedAllocs, "example.com/model.load"}: 2,
+			{LeakedBytes, "example.com/model.load"}:  1024,
+		},
 	}
 	text := version1()
 	reversed := slices.Collect(strings.Lines(text))
 	slices.Reverse(reversed)
-	for _, edited := range []string{text, "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n"), strings.Join(reversed, ""), strings.TrimSpace(text), text + text} {
+	for _, edited := range []string{
+		text,
+		"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n"),
+		strings.Join(reversed, ""),
+		strings.TrimSpace(text),
+		text + text,
+	} {
 		if got, err := Parse(edited); err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%q: %v\n%s", edited, err, cmp.Diff(want, got))
 		}
@@ -60,7 +73,8 @@ func TestBadFileNamesTheLineAndIsLeftAlone(t *testing.T) {
 		if err := replace(s.path(), []byte(text)); err != nil {
 			t.Fatal(err)
 		}
-		if err := s.Change(func(f File) { f[Check{Test: "T"}] = Figures{{Peak, ""}: 1} }); err == nil || !strings.Contains(err.Error(), Name+want) {
+		err := s.Change(func(f File) { f[Check{Test: "T"}] = Figures{{Peak, ""}: 1} })
+		if err == nil || !strings.Contains(err.Error(), Name+want) {
 			t.Errorf("%q: %v", text, err)
 		}
 		if after := string(must(os.ReadFile(s.path()))); after != text {
@@ -104,13 +118,22 @@ func TestWritersLoseNothingAndKeepTheHighest(t *testing.T) {
 
 func TestPruneDropsOnlyWhatIsGone(t *testing.T) {
 	u := Update{Store: &Store{Dir: t.TempDir()}}
-	if err := os.WriteFile(filepath.Join(u.Dir, "a_test.go"), []byte("func TestRan(\nfunc TestTagged("), 0o666); err != nil {
+	source := []byte("func TestRan(\nfunc TestTagged(")
+	if err := os.WriteFile(filepath.Join(u.Dir, "a_test.go"), source, 0o666); err != nil {
 		t.Fatal(err)
 	}
 	stays := map[Check]bool{
-		{"TestRan/a", 1, false}: true, {"TestRan/skipped", 1, false}: true, {"TestRan/skipped/deep", 1, false}: true,
-		{"TestTagged", 1, false}: true, {"TestTagged/a", 1, false}: true, {"TestRan/gone", 1, true}: true, {"TestRan", 0, false}: true,
-		{"TestRan/a", 2, false}: false, {"TestRan/gone", 1, false}: false, {"TestGone", 0, false}: false, {"TestGone/a", 1, true}: false,
+		{"TestRan/a", 1, false}:            true,
+		{"TestRan/skipped", 1, false}:      true,
+		{"TestRan/skipped/deep", 1, false}: true,
+		{"TestTagged", 1, false}:           true,
+		{"TestTagged/a", 1, false}:         true,
+		{"TestRan/gone", 1, true}:          true,
+		{"TestRan", 0, false}:              true,
+		{"TestRan/a", 2, false}:            false,
+		{"TestRan/gone", 1, false}:         false,
+		{"TestGone", 0, false}:             false,
+		{"TestGone/a", 1, true}:            false,
 	}
 	figures := Figures{{Peak, ""}: 1}
 	if err := errors.Join(u.Change(func(f File) {

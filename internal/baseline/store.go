@@ -19,9 +19,9 @@ const maxSize = 64 << 20
 type Store struct {
 	Dir string // the package's
 
-	mu     sync.Mutex
-	cached File
-	stamp  fs.FileInfo
+	mu         sync.Mutex
+	cached     File
+	cachedFrom fs.FileInfo // the file as it was then; nil if nothing is cached
 }
 
 func (s *Store) path() string { return filepath.Join(s.Dir, Name) }
@@ -31,22 +31,29 @@ func (s *Store) Read() (File, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now, err := os.Stat(s.path())
-	if err == nil && s.stamp != nil && os.SameFile(now, s.stamp) && now.Size() == s.stamp.Size() && now.ModTime().Equal(s.stamp.ModTime()) {
+	if err == nil && s.cachedFrom != nil && isUnchanged(s.cachedFrom, now) {
 		return s.cached, nil
 	}
 	f, err := read(s.path())
 	if err == nil {
-		s.cached, s.stamp = f, now
+		s.cached = f
+		s.cachedFrom = now
 	}
 	return f, err
 }
 
+func isUnchanged(was, is fs.FileInfo) bool {
+	return os.SameFile(was, is) && was.Size() == is.Size() && was.ModTime().Equal(is.ModTime())
+}
+
 func read(path string) (File, error) {
-	switch info, err := os.Stat(path); {
+	info, err := os.Stat(path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return File{}, nil
 	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxSize):
-		return nil, fmt.Errorf("%s is not a plain file of at most 64 MiB; delete it, and record again with GPUMEM_UPDATE=1", path)
+		return nil, fmt.Errorf("%s is not a plain file of at most 64 MiB; "+
+			"delete it, and record again with GPUMEM_UPDATE=1", path)
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -63,22 +70,26 @@ func read(path string) (File, error) {
 func (s *Store) Change(edit func(File)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stamp = nil
-	defer lock(s.Dir)()
+	s.cachedFrom = nil
+	unlock := lock(s.Dir)
+	defer unlock()
 	f, err := read(s.path())
 	if err != nil {
 		return err
 	}
 	before := f.Format()
 	edit(f)
-	if after := f.Format(); !bytes.Equal(before, after) {
-		if err := replace(s.path(), after); err != nil {
-			return fmt.Errorf("the baseline was not written: %w; make its folder writable", err)
-		}
+	after := f.Format()
+	if bytes.Equal(before, after) {
+		return nil
+	}
+	if err := replace(s.path(), after); err != nil {
+		return fmt.Errorf("the baseline was not written: %w; make its folder writable", err)
 	}
 	return nil
 }
 
+// replace writes a file beside the old one and renames it, so that no reader sees half of it.
 func replace(path string, text []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
@@ -89,7 +100,8 @@ func replace(path string, text []byte) error {
 	}
 	defer os.Remove(file.Name()) //nolint:errcheck // it is gone already if all went well
 	_, err = file.Write(text)
-	if err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close()); err != nil {
+	err = errors.Join(err, file.Chmod(0o644), file.Sync(), file.Close())
+	if err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

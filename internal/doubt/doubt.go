@@ -1,4 +1,10 @@
 // Package doubt lists the reasons for which something cannot be measured. Package render words them.
+//
+// A cause is such a reason, and a doubt is a cause with the facts of one case. A doubt about a figure
+// that a check needs skips the test, or fails it under GPUMEM_DEVICE=gpu: it never lets it pass.
+//
+// A doubt is data, so code tells one from another by its Cause and never by its text. Figures that share
+// one *Doubt are worded together. Every cause needs a row in render/causes.go, or a test there fails.
 package doubt
 
 import (
@@ -12,13 +18,14 @@ var ErrUnavailable = errors.New("could not measure")
 
 // Doubt is a cause, with the facts that its wording needs. A nil *Doubt is none.
 type Doubt struct {
-	Cause        Cause
-	Device       int
-	Count, Bound int64
-	Names        []string
-	Err          error
-	Library      *known.Library
-	Because      *Doubt
+	Cause   Cause
+	Device  int
+	Count   int64    // what was found: a number, bytes or a handle, as the cause has it
+	Bound   int64    // the limit or the expected value that goes with it
+	Names   []string // of functions, tests or places
+	Err     error
+	Library *known.Library
+	Because *Doubt // why there is no trace, for a cause that follows from that
 }
 
 // Of returns a doubt that needs no facts.
@@ -41,105 +48,5 @@ type Raised struct {
 	Text string // for a caller outside a check
 }
 
+// Error is what an uncaught panic prints.
 func (r Raised) Error() string { return r.Text }
-
-// Cause is why something cannot be measured.
-type Cause uint8
-
-// The table in render/doubt.go says what each means.
-const (
-	Failed Cause = iota
-
-	NotLinux
-	NoCgo
-	NoGPU
-	NoSimulator
-	NoPrimaryContext
-	RuntimeChanged
-	CUPTIOff
-	CUPTITaken
-	CUPTIUnusable
-	NoContext
-
-	TraceBroken
-	QueueFull
-	Busy
-	Capturing
-	Unreported
-	UnknownFunction
-	GraphEdited
-	GraphConditional
-	GraphUnseen
-	GraphDeviceLaunch
-	Unexplained
-	NoOwnFigure
-	FootprintShared
-	NoDescendants
-	CopyUnplaced
-
-	Strays
-	StrayLeak
-	StrayFinalized
-	StrayNotInjected
-	StrayMisuse
-	LabelLost
-	UnseenStream
-	ParallelSubtests
-	FuzzWorker
-	Queued
-
-	PoolOn
-	PoolUnknown
-	PinnedPool
-	SlabCounted
-	SlabGrowth
-
-	NoFigure
-	ContextGone
-	ContextNew
-	ContextChanged
-	ContextUnfound
-	GraphGrew
-	NotListed
-	SharedDevice
-	Overlapped
-	FreedOlder
-	WhoseGrowth
-	WithinStep
-
-	Simulated
-	UnwatchedContext
-	ContextEnded
-	HeapShared
-	HeapFull
-	HeapResized
-	HeapGrew
-	HeapTooLarge
-	TrafficInUse
-	TrafficShared
-	TrafficInGraph
-	TrafficTooLong
-	TrafficMismatch
-	NoProfiler
-	NotOnePass
-	NoValue
-	NoPrivilege
-	ProfilerBusy
-	ProfilerFailed
-
-	NoInjector
-	InjectionRefused
-	InjectionIgnored
-	NothingToFail
-	FewerAllocations
-
-	FinalizersEndless
-	FinalizerBlocked
-	FinalizersSlow
-
-	SnapshotEmpty
-	SnapshotsDiffer
-	SnapshotsBlind
-
-	Causes
-)

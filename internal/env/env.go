@@ -1,4 +1,8 @@
 // Package env reads gpumem's environment variables.
+//
+// Case and surrounding space do not matter, except in a path. A value that is not known is an error
+// and never a default: a misspelt GPUMEM_DEVICE=gpu would otherwise let every check skip.
+// Nothing is cached here, so a test can set a variable for itself.
 package env
 
 import (
@@ -25,7 +29,7 @@ type Settings struct {
 
 // Read returns the settings as they are now.
 func Read() (s Settings, err error) {
-	switch value := os.Getenv("GPUMEM_DEVICE"); fold(value) {
+	switch value := os.Getenv("GPUMEM_DEVICE"); normal(value) {
 	case "":
 	case "gpu":
 		s.Strict = true
@@ -34,39 +38,39 @@ func Read() (s Settings, err error) {
 	default:
 		return s, fmt.Errorf("GPUMEM_DEVICE=%q is unknown; set it to gpu or sim, or leave it unset", value)
 	}
-	switch value := os.Getenv("GPUMEM_CUPTI"); fold(value) {
+	switch value := os.Getenv("GPUMEM_CUPTI"); normal(value) {
 	case "":
 	case Off:
 		s.CUPTI = Off
 	default:
-		s.CUPTI = value
+		s.CUPTI = value // a path, whose case counts
 	}
-	if value := os.Getenv("GPUMEM_STACK"); fold(value) != "" && !FullStacks() {
+	if value := os.Getenv("GPUMEM_STACK"); normal(value) != "" && !FullStacks() {
 		return s, fmt.Errorf("GPUMEM_STACK=%q is unknown; set it to full, or leave it unset", value)
 	}
-	if value := os.Getenv("GPUMEM_UPDATE"); fold(value) != "" && fold(value) != "0" && !Updating() {
+	if value := os.Getenv("GPUMEM_UPDATE"); normal(value) != "" && normal(value) != "0" && !Updating() {
 		return s, fmt.Errorf("GPUMEM_UPDATE=%q is unknown; set it to 1, or leave it unset", value)
 	}
 	return s, nil
 }
 
 // Updating reports whether baselines are to be recorded instead of compared.
-func Updating() bool { return fold(os.Getenv("GPUMEM_UPDATE")) == "1" }
+func Updating() bool { return normal(os.Getenv("GPUMEM_UPDATE")) == "1" }
 
 // FullStacks reports whether reports are to show every frame.
-func FullStacks() bool { return fold(os.Getenv("GPUMEM_STACK")) == "full" }
+func FullStacks() bool { return normal(os.Getenv("GPUMEM_STACK")) == "full" }
 
-func fold(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
+func normal(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
 
 // Strict reports whether what cannot be measured must fail instead of skip.
 func Strict() bool {
-	s, _ := Read()
+	s, _ := Read() // opening the device reports a bad value
 	return s.Strict
 }
 
 // Touch makes the Variables part of the key under which go test caches the running test's result.
 func Touch() {
 	for _, name := range Variables {
-		os.Getenv(name)
+		os.Getenv(name) // package testing logs each variable that is read
 	}
 }

@@ -1,4 +1,10 @@
 // Package known describes the libraries that keep a pool, or resources of their own, which gpumem recognises.
+//
+// Such a library takes large slabs from the driver and hands out tensors from them, so the trace sees no leak
+// of a tensor. Its switch is the setting that sends each tensor to the driver instead. What an allocation
+// is for, its use, is told from the files and functions in its native stack.
+//
+// Memory that cannot be told from a slab counts as one. That makes a doubt, and never a pass.
 package known
 
 import (
@@ -15,8 +21,8 @@ type Library struct {
 	Others    []string // its other files
 	Switch    string   // what sends every allocation to the driver
 
-	// Env holds the variables that do so, each with the part of a value that does. The first is the one to advise.
-	Env [][2]string
+	// Env holds the variables that are such a switch. The first is the one to advise.
+	Env []Variable
 
 	Slab   []string // beneath these, device memory is a slab of the pool
 	Direct []string // or else a tensor, which shows that the pool is off
@@ -24,24 +30,34 @@ type Library struct {
 	Keeps  []string // beneath these, memory is a workspace that it keeps for itself
 }
 
+// Variable is an environment variable that switches a pool off, if its value contains Off.
+type Variable struct{ Name, Off string }
+
 // Libraries has a row for each. Those for ONNX Runtime, ggml and RMM are missing, since none has been run.
 var Libraries = []*Library{
 	{
-		Name: "libtorch", Allocator: []string{"libc10_cuda.so"}, Others: []string{"libtorch", "libc10.so"},
-		Switch: "set PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync or PYTORCH_NO_CUDA_MEMORY_CACHING=1 before the test binary starts",
-		Env: [][2]string{
-			{"PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync"}, {"PYTORCH_ALLOC_CONF", "backend:cudaMallocAsync"}, {"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
+		Name:      "libtorch",
+		Allocator: []string{"libc10_cuda.so"},
+		Others:    []string{"libtorch", "libc10.so"},
+		Switch: "set PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync or PYTORCH_NO_CUDA_MEMORY_CACHING=1 " +
+			"before the test binary starts",
+		Env: []Variable{
+			{Name: "PYTORCH_CUDA_ALLOC_CONF", Off: "backend:cudaMallocAsync"},
+			{Name: "PYTORCH_ALLOC_CONF", Off: "backend:cudaMallocAsync"},
+			{Name: "PYTORCH_NO_CUDA_MEMORY_CACHING", Off: "1"},
 		},
 		Slab:   []string{"DeviceCachingAllocator"},
 		Direct: []string{"NativeCachingAllocator", "CudaMallocAsync"},
 		Keeps: []string{
-			"getCurrentCUDABlas", "setWorkspaceForHandle", "getCUDABlasLtWorkspace", "getCudnnHandle", "getCurrentCUDASparseHandle",
-			"getCurrentCUDASolverDnHandle", "_local_scalar_dense_cuda", "nonzero_cuda",
+			"getCurrentCUDABlas", "setWorkspaceForHandle", "getCUDABlasLtWorkspace", "getCudnnHandle",
+			"getCurrentCUDASparseHandle", "getCurrentCUDASolverDnHandle", "_local_scalar_dense_cuda", "nonzero_cuda",
 		},
 	},
 	{
-		Name: "XLA", Allocator: []string{"xla_cuda_plugin.so", "pjrt_c_api_cuda", "pjrt_c_api_gpu"},
-		Switch: `create the client with the option "allocator" set to "cuda_async" or "platform" and "preallocate" to false, as GoMLX's xla.NewWithOptions can`,
+		Name:      "XLA",
+		Allocator: []string{"xla_cuda_plugin.so", "pjrt_c_api_cuda", "pjrt_c_api_gpu"},
+		Switch: `create the client with the option "allocator" set to "cuda_async" or "platform" ` +
+			`and "preallocate" to false, as GoMLX's xla.NewWithOptions can`,
 		Slab:   []string{"BFCAllocator"},
 		Direct: []string{"StreamExecutorMemoryAllocator", "GpuCudaMallocAsyncAllocator"},
 		Plain:  []string{"CudaExecutor", "GpuExecutor"},
@@ -49,7 +65,10 @@ var Libraries = []*Library{
 	},
 }
 
-var nvidia = []string{"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libcutensor", "libnccl", "libnpp", "libnvjpeg"}
+var nvidia = []string{
+	"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver",
+	"libcusparse", "libcutensor", "libnccl", "libnpp", "libnvjpeg",
+}
 
 func hasPrefix(file string, prefixes []string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(file, prefix) })
@@ -81,75 +100,6 @@ func Loaded() (loaded []*Library) {
 }
 
 // IsNamed reports whether a user's name for a shared library stands for one of this library's.
-func (l *Library) IsNamed(name string) bool { return name == l.Name || Of(path.Base(name)+".so") == l }
-
-func (l *Library) switchedOff(environment []string) bool {
-	return slices.ContainsFunc(l.Env, func(v [2]string) bool {
-		return slices.ContainsFunc(environment, func(setting string) bool {
-			value, ok := strings.CutPrefix(setting, v[0]+"=")
-			return ok && strings.Contains(strings.ReplaceAll(value, " ", ""), v[1])
-		})
-	})
-}
-
-// Setting returns the variable and value that switch the pool off, or "" if there is none or the user has set one of them.
-func (l *Library) Setting() string {
-	if len(l.Env) == 0 || slices.ContainsFunc(l.Env, func(v [2]string) bool { _, set := os.LookupEnv(v[0]); return set }) {
-		return ""
-	}
-	return l.Env[0][0] + "=" + l.Env[0][1]
-}
-
-// StartedSwitchedOff reports whether the process started with the pool off. A variable that is set later may come too late.
-func (l *Library) StartedSwitchedOff() bool {
-	environment, _ := os.ReadFile("/proc/self/environ") // without it, the pool may be on
-	return l.switchedOff(strings.Split(string(environment), "\x00"))
-}
-
-// Use is what memory is for.
-type Use uint8
-
-// The last three count for no limit.
-const (
-	Ordinary   Use = iota
-	Tensor         // it came straight from the driver, so the pool is off
-	Slab           // a pool hands it out in blocks
-	PinnedSlab     // the same, in a pool that has no switch
-	Kept           // the library keeps it for itself
-)
-
-// IsOverhead reports whether the memory is a slab or the library's own, and not something that the program asked for.
-func (u Use) IsOverhead() bool { return u >= Slab }
-
-// Stack is the native frames of a call beneath a library.
-type Stack struct {
-	Caller    string   // the innermost file above the CUDA runtime
-	Functions []string // the library's own
-}
-
-func (s Stack) has(parts []string) bool {
-	return slices.ContainsFunc(s.Functions, func(name string) bool {
-		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
-	})
-}
-
-// Uses says what device memory and pinned memory are for when they come from this stack.
-// Whatever cannot be told from a slab is one, which is a doubt and never a pass.
-func (l *Library) Uses(s Stack, async bool) (device, pinned Use) {
-	if pinned = PinnedSlab; IsNVIDIA(s.Caller) || s.has(l.Keeps) {
-		pinned = Kept
-	} else if Of(s.Caller) != l {
-		return Ordinary, Ordinary // the user's own code, called back
-	}
-	switch {
-	case s.has(l.Slab):
-		return Slab, pinned
-	case pinned == Kept:
-		return Kept, pinned
-	case async, s.has(l.Direct):
-		return Tensor, pinned
-	case s.has(l.Plain), !hasPrefix(s.Caller, l.Allocator), l.switchedOff(os.Environ()):
-		return Ordinary, pinned
-	}
-	return Slab, pinned
+func (l *Library) IsNamed(name string) bool {
+	return name == l.Name || Of(path.Base(name)+".so") == l
 }

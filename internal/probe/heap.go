@@ -18,8 +18,8 @@ var ptx string
 const MaxHeap = 2 << 30
 
 const (
-	threads = 4096
-	warp    = 32
+	maxThreads = 4096
+	warpSize   = 32
 )
 
 // The probe takes the bulk of the heap in large blocks, for speed, and the gaps in the smallest
@@ -27,6 +27,7 @@ const (
 // for both, and large blocks that grow with the heap: otherwise a large heap takes seconds.
 const smallBlock = 64
 
+// bulkPass returns the size of the large blocks for a heap, and how many threads take them.
 func bulkPass(size int64) (bytes, threads uint64) {
 	if size > 64<<20 {
 		return uint64(size >> 14), 1024
@@ -72,41 +73,49 @@ func (p *Heap) Read() (HeapReading, *doubt.Doubt) {
 
 func (p *Heap) read(size int64) (r HeapReading, err error) {
 	r.Size = size
-	if err = p.driver.Call(p.ctx, "cuCtxSynchronize"); err != nil {
+	if err := p.driver.Call(p.ctx, "cuCtxSynchronize"); err != nil {
 		return r, err
 	}
-	const stateBytes = 8 * (1 + threads)
+	// The kernels' state is the bytes taken so far, and then for each thread the last block that it took.
+	const stateBytes = 8 * (1 + maxThreads)
 	state, err := p.driver.Get(p.ctx, "cuMemAlloc_v2", cuda.Out, stateBytes)
 	if err != nil {
 		return r, err
 	}
 	defer func() { err = cmp.Or(err, p.driver.Call(p.ctx, "cuMemFree_v2", state)) }()
-	if err = p.driver.Call(p.ctx, "cuMemsetD8_v2", state, 0, stateBytes); err != nil {
+	if err := p.driver.Call(p.ctx, "cuMemsetD8_v2", state, 0, stateBytes); err != nil {
 		return r, err
 	}
 	var pins cuda.Pins
 	defer pins.Release()
 	fill := func(bytes, threads uint64) (taken uint64, blocks []uint64) {
 		words := make([]uint64, 1+threads)
-		err = cmp.Or(err, p.launch("gpumem_fill", threads, uint64(state), bytes),
-			p.driver.Call(p.ctx, "cuMemcpyDtoH_v2", cuda.PinSlice(&pins, words), state, cuda.SizeOf(words)))
+		launchErr := p.launch("gpumem_fill", threads, uint64(state), bytes)
+		copyErr := p.driver.Call(p.ctx, "cuMemcpyDtoH_v2", cuda.PinSlice(&pins, words), state, cuda.SizeOf(words))
+		err = cmp.Or(err, launchErr, copyErr)
 		return words[0], words[1:]
 	}
-	large, takers := bulkPass(r.Size)
-	bulk, blocks := fill(large, takers)
-	all, _ := fill(smallBlock, threads)
+	largeBlock, bulkThreads := bulkPass(r.Size)
+	inLarge, addresses := fill(largeBlock, bulkThreads)
+	inAll, _ := fill(smallBlock, maxThreads)
+	largeCount := inLarge / largeBlock
+	inSmall := inAll - inLarge
 	if p.pitch == 0 {
-		p.pitch = pitch(blocks, large, bulk/large, uint64(r.Size))
+		p.pitch = pitch(addresses, largeBlock, largeCount, uint64(r.Size))
 	}
-	r.Room = int64(bulk/large*p.pitch + all - bulk)
-	return r, cmp.Or(err, p.launch("gpumem_drain", threads, uint64(state)), p.driver.Call(p.ctx, "cuCtxSynchronize"))
+	r.Room = int64(largeCount*p.pitch + inSmall)
+	// The blocks go back even after an error, or the heap would stay full.
+	drainErr := p.launch("gpumem_drain", maxThreads, uint64(state))
+	waitErr := p.driver.Call(p.ctx, "cuCtxSynchronize")
+	return r, cmp.Or(err, drainErr, waitErr)
 }
 
 // pitch returns how much of the heap each of count blocks really takes, given some of their addresses.
 // The allocator rounds a large block up by as much as 60%. Counted at its own size, one that a
 // leak had displaced would be worth less than the small blocks that fit in its place.
 func pitch(addresses []uint64, bytes, count, heap uint64) uint64 {
-	addresses = slices.DeleteFunc(slices.Sorted(slices.Values(addresses)), func(address uint64) bool { return address == 0 })
+	addresses = slices.Sorted(slices.Values(addresses))
+	addresses = slices.DeleteFunc(addresses, func(address uint64) bool { return address == 0 })
 	if len(addresses) < 2 {
 		return bytes
 	}
@@ -128,6 +137,6 @@ func (p *Heap) launch(name string, threads uint64, args ...uint64) error {
 	for _, arg := range args {
 		packed = binary.NativeEndian.AppendUint64(packed, arg)
 	}
-	config := cuda.LaunchConfig{Grid: [3]uint32{uint32(threads / warp), 1, 1}, Block: [3]uint32{warp, 1, 1}}
+	config := cuda.LaunchConfig{Grid: [3]uint32{uint32(threads / warpSize), 1, 1}, Block: [3]uint32{warpSize, 1, 1}}
 	return p.driver.Launch(p.ctx, function, config, packed)
 }

@@ -11,8 +11,10 @@ import (
 // CompareHeap judges two readings, given what was launched between them.
 func CompareHeap(before, after HeapReading, launches *outcome.Launches) (outcome.Heap, *doubt.Doubt) {
 	change := outcome.Heap{Size: after.Size, Room: after.Room, Leaked: before.Room - after.Room}
+	othersMayUseHeap := launches.ForeignHeap != ledger.NoHeap
+	changedByOthers := change.Leaked != 0 && launches.Foreign && launches.Count == 0
 	switch {
-	case launches.ForeignHeap != ledger.NoHeap, change.Leaked != 0 && launches.Foreign && launches.Count == 0:
+	case othersMayUseHeap, changedByOthers:
 		return outcome.Heap{}, doubt.Of(doubt.HeapShared)
 	case before.Room == 0:
 		return outcome.Heap{}, doubt.Of(doubt.HeapFull)
@@ -24,9 +26,10 @@ func CompareHeap(before, after HeapReading, launches *outcome.Launches) (outcome
 		return change, nil
 	}
 	// If no kernel is known to use the heap, what we know is wrong, and any could have.
-	known := slices.ContainsFunc(launches.Distinct, func(k *ledger.Kernel) bool { return k.Heap != ledger.NoHeap })
+	mayUseHeap := func(k *ledger.Kernel) bool { return k.Heap != ledger.NoHeap }
+	suspectAll := !slices.ContainsFunc(launches.Distinct, mayUseHeap)
 	for _, k := range launches.Distinct {
-		if k.Heap != ledger.NoHeap || !known {
+		if suspectAll || mayUseHeap(k) {
 			change.Suspects = append(change.Suspects, k.Name)
 		}
 	}

@@ -12,10 +12,13 @@ import (
 )
 
 func TestCompare(t *testing.T) {
-	user, plain, old := &ledger.Kernel{Name: "user", Heap: ledger.UsesHeap}, &ledger.Kernel{Name: "plain"}, &ledger.Kernel{Name: "old", Heap: ledger.UnknownHeap}
+	user := &ledger.Kernel{Name: "user", Heap: ledger.UsesHeap}
+	plain := &ledger.Kernel{Name: "plain"}
+	old := &ledger.Kernel{Name: "old", Heap: ledger.UnknownHeap}
 	own := func(kernels ...*ledger.Kernel) *outcome.Launches {
 		return &outcome.Launches{Count: len(kernels), Distinct: kernels}
 	}
+	besideOld := &outcome.Launches{Count: 1, Foreign: true, ForeignHeap: ledger.UnknownHeap}
 	room := func(bytes int64) HeapReading { return HeapReading{Size: 1000, Room: bytes} }
 	for _, c := range []struct {
 		before, after HeapReading
@@ -27,13 +30,14 @@ func TestCompare(t *testing.T) {
 		{room(900), room(836), own(plain), "leaked 64 by [plain] <nil>"},
 		{room(900), room(900), &outcome.Launches{Foreign: true}, "leaked 0 by [] <nil>"},
 		{room(900), room(836), &outcome.Launches{Foreign: true}, "another test"},
-		{room(900), room(900), &outcome.Launches{Count: 1, Foreign: true, ForeignHeap: ledger.UnknownHeap}, "another test"},
+		{room(900), room(900), besideOld, "another test"},
 		{room(0), room(0), own(user), "full before the block"},
 		{room(836), room(900), own(user), "more room than before"},
 		{room(900), HeapReading{Size: 2000, Room: 900}, own(user), "size changed"},
 	} {
 		change, err := CompareHeap(c.before, c.after, c.launches)
-		if got := fmt.Sprintf("leaked %d by %v %v", change.Leaked, change.Suspects, cmp.Or(render.Doubt(err), "<nil>")); !strings.Contains(got, c.says) {
+		got := fmt.Sprintf("leaked %d by %v %v", change.Leaked, change.Suspects, cmp.Or(render.Doubt(err), "<nil>"))
+		if !strings.Contains(got, c.says) {
 			t.Errorf("got %q, want %q", got, c.says)
 		}
 	}

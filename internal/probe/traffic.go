@@ -10,7 +10,10 @@ import (
 
 // Both metrics fit in one pass, so no kernel is replayed.
 // Some chips have them under the second pair of names.
-var metricNames = [][2]string{{"dram__bytes_read.sum", "dram__bytes_write.sum"}, {"dram__bytes_op_read.sum", "dram__bytes_op_write.sum"}}
+var metricNames = []struct{ read, written string }{
+	{"dram__bytes_read.sum", "dram__bytes_write.sum"},
+	{"dram__bytes_op_read.sum", "dram__bytes_op_write.sum"},
+}
 
 const metricCount = 2
 
@@ -18,11 +21,11 @@ const metricCount = 2
 type Profiler struct {
 	cupti          cuda.CUPTI
 	pins           cuda.Pins
-	names          uintptr
-	host, profiler uintptr
-	data           uintptr
-	length         uint64
-	err            error // the first; later steps do nothing
+	names          uintptr // the chosen metrics, as a C array
+	host, profiler uintptr // CUPTI's objects, or 0
+	data           uintptr // the buffer that the counters go to
+	length         uint64  // of data
+	err            error   // the first; later steps do nothing
 }
 
 // step calls a profiler function. CUPTI wants the size of its argument up to the end of the last field.
@@ -51,10 +54,12 @@ func StartTraffic(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, *d
 
 	p.profiler = step(p, "cuptiRangeProfilerEnable", cuda.RangeEnable{Context: ctx}).Profiler
 	const ranges = outcome.MaxLogged + 1 // CUPTI drops the rest silently, so leave room to notice one too many
-	p.length = step(p, "cuptiRangeProfilerGetCounterDataSize",
-		cuda.RangeDataSize{Profiler: p.profiler, Names: p.names, Count: metricCount, Ranges: ranges, Nodes: ranges}).Length
+	p.length = step(p, "cuptiRangeProfilerGetCounterDataSize", cuda.RangeDataSize{
+		Profiler: p.profiler, Names: p.names, Count: metricCount, Ranges: ranges, Nodes: ranges,
+	}).Length
 	p.data = cuda.PinSlice(&p.pins, make([]byte, p.length))
-	step(p, "cuptiRangeProfilerCounterDataImageInitialize", cuda.RangeData{Profiler: p.profiler, Length: p.length, Data: p.data})
+	step(p, "cuptiRangeProfilerCounterDataImageInitialize",
+		cuda.RangeData{Profiler: p.profiler, Length: p.length, Data: p.data})
 	step(p, "cuptiRangeProfilerSetConfig", cuda.RangeConfig{
 		Profiler: p.profiler, ConfigLength: configLength, Config: config, DataLength: p.length, Data: p.data,
 		Range: cuda.RangePerKernel, Replay: cuda.ReplayOnlyByUser, Ranges: ranges, Levels: 1, MinLevel: 1, Level: 1,
@@ -70,11 +75,14 @@ func StartTraffic(cupti cuda.CUPTI, ctx cuda.Context, device int) (*Profiler, *d
 // chooseMetrics takes the first pair of names that the chip has.
 func (p *Profiler) chooseMetrics(chip uintptr) {
 	for i, names := range metricNames {
-		if p.host = step(p, "cuptiProfilerHostInitialize", cuda.HostOpen{Type: cuda.RangeProfiler, Chip: chip}).Host; p.err != nil {
+		p.host = step(p, "cuptiProfilerHostInitialize", cuda.HostOpen{Type: cuda.RangeProfiler, Chip: chip}).Host
+		if p.err != nil {
 			return
 		}
-		p.names = cuda.PinSlice(&p.pins, []uintptr{p.pins.String(names[0]), p.pins.String(names[1])})
-		if step(p, "cuptiProfilerHostConfigAddMetrics", cuda.HostMetrics{Host: p.host, Names: p.names, Count: metricCount}); p.err == nil || i == len(metricNames)-1 {
+		p.names = cuda.PinSlice(&p.pins, []uintptr{p.pins.String(names.read), p.pins.String(names.written)})
+		step(p, "cuptiProfilerHostConfigAddMetrics", cuda.HostMetrics{Host: p.host, Names: p.names, Count: metricCount})
+		isLast := i == len(metricNames)-1
+		if p.err == nil || isLast {
 			return
 		}
 		p.err = nil
@@ -98,10 +106,12 @@ func (p *Profiler) Stop(wanted bool) (launches []outcome.DRAM, why *doubt.Doubt)
 			Host: p.host, Data: p.data, Length: p.length, Range: i,
 			Names: p.names, Count: uint64(len(values)), Values: cuda.PinSlice(&p.pins, values),
 		})
-		if !(values[0] >= 0 && values[1] >= 0) { // NaN
+		read, written := values[0], values[1]
+		hasValues := read >= 0 && written >= 0 // false for NaN
+		if !hasValues {
 			return nil, doubt.Of(doubt.NoValue)
 		}
-		launches = append(launches, outcome.DRAM{Read: int64(values[0]), Written: int64(values[1])})
+		launches = append(launches, outcome.DRAM{Read: int64(read), Written: int64(written)})
 	}
 	if p.err != nil {
 		return nil, explain(p.err)
@@ -115,16 +125,20 @@ func (p *Profiler) Abandon() {
 	p.close()
 }
 
+// close clears the error before each step, so that none is left out.
 func (p *Profiler) close() {
-	if p.err = nil; p.profiler != 0 {
+	p.err = nil
+	if p.profiler != 0 {
 		step(p, "cuptiRangeProfilerDisable", cuda.RangeSwitch{Profiler: p.profiler})
 	}
-	if p.err = nil; p.host != 0 {
+	p.err = nil
+	if p.host != 0 {
 		step(p, "cuptiProfilerHostDeinitialize", cuda.HostClose{Host: p.host})
 	}
 	p.pins.Release()
 }
 
+// explain picks the cause whose fix suits an error of the profiler's.
 func explain(err error) *doubt.Doubt {
 	switch cuda.Code(err) {
 	case cuda.CUPTINoPrivilege, cuda.CUPTINoVirtualPrivilege:

@@ -28,7 +28,10 @@ func Attribute(totals map[*ledger.Kernel]outcome.DRAM, launches *outcome.Launche
 		return &doubt.Doubt{Cause: doubt.TrafficMismatch, Count: int64(len(ranges)), Bound: int64(launches.Count)}
 	}
 	for i, kernel := range launches.Order {
-		totals[kernel] = outcome.DRAM{Read: totals[kernel].Read + ranges[i].Read, Written: totals[kernel].Written + ranges[i].Written}
+		total := totals[kernel]
+		total.Read += ranges[i].Read
+		total.Written += ranges[i].Written
+		totals[kernel] = total
 	}
 	return nil
 }

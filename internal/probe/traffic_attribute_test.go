@@ -15,8 +15,10 @@ import (
 )
 
 func TestRangesGoToKernelsInLaunchOrder(t *testing.T) {
-	a, b, totals := &ledger.Kernel{}, &ledger.Kernel{}, map[*ledger.Kernel]outcome.DRAM{}
-	err := Attribute(totals, &outcome.Launches{Count: 3, Order: []*ledger.Kernel{a, b, a}}, []outcome.DRAM{dram(1, 2), dram(10, 20), dram(100, 200)})
+	a, b := &ledger.Kernel{}, &ledger.Kernel{}
+	totals := map[*ledger.Kernel]outcome.DRAM{}
+	launches := &outcome.Launches{Count: 3, Order: []*ledger.Kernel{a, b, a}}
+	err := Attribute(totals, launches, []outcome.DRAM{dram(1, 2), dram(10, 20), dram(100, 200)})
 	if err != nil || totals[a] != dram(101, 202) || totals[b] != dram(10, 20) {
 		t.Errorf("got %v and %v: %v", totals[a], totals[b], err)
 	}

@@ -1,7 +1,6 @@
 package reclaim
 
 import (
-	"maps"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -17,24 +16,14 @@ const (
 	// A chain of finalizers needs a collection for each link, but one that re-arms itself never ends,
 	// and nor do other tests' finalizers. These bound the collections that free nothing.
 	maxIdleRounds = 200
-	// manyRounds are always taken, however slow.
+	// manyRounds is how many idle ones are taken however long they last.
 	manyRounds = 8
-	// FewRounds are all that a check which passes anyway gets.
+	// FewRounds is how many idle ones a check gets that passes anyway.
 	FewRounds = 3
 )
 
-// These are variables for the tests.
-var (
-	maxIdleTime = 10 * time.Second
-	// patience is how long finalizers may go without progress before we call them blocked.
-	patience = 3 * time.Second
-	// maxDrain is how long they may be busy without one batch of them ending.
-	maxDrain = 60 * time.Second
-)
-
-// stuck is one more than the count of finished finalizers at which we last
-// gave up on them, so that later checks do not each wait for the same one.
-var stuck atomic.Uint64
+// maxIdleTime bounds the idle rounds after manyRounds. It is a variable for the tests.
+var maxIdleTime = 10 * time.Second
 
 // Goal is what a collection is for.
 type Goal struct {
@@ -42,6 +31,11 @@ type Goal struct {
 	Left func() (left bool, progress uint64)
 	// Enough reports whether to stop after so many collections that freed nothing.
 	Enough func(idleRounds int) bool
+}
+
+func (g Goal) anyLeft() bool {
+	left, _ := g.Left()
+	return left
 }
 
 // ForOlderGarbage is the Enough of a collection whose result no verdict waits for.
@@ -55,44 +49,49 @@ func Collect(goal Goal) (ran bool, pending *doubt.Doubt) {
 	}
 	queued, done := goruntime.CountFinalizers()
 	ran = done < queued
-	_, last := goal.Left()
-	moved, idle := time.Now(), 0
+	_, lastProgress := goal.Left()
+	progressedAt := time.Now()
+	var idle, quiet int // rounds in a row
 	// It takes two quiet rounds to be sure: a sync.Pool lets go of its objects at the second.
-	for rounds, quiet := 0, 0; quiet < 2 && !goal.Enough(idle); rounds++ {
-		if idle == maxIdleRounds || idle >= manyRounds && time.Since(moved) > maxIdleTime {
+	for round := 0; quiet < 2 && !goal.Enough(idle); round++ {
+		tookTooLong := idle >= manyRounds && time.Since(progressedAt) > maxIdleTime
+		if idle == maxIdleRounds || tookTooLong {
 			pending = &doubt.Doubt{Cause: doubt.FinalizersEndless, Count: int64(idle)}
 			break
 		}
 		collectGarbage()
-		now, _ := goruntime.CountFinalizers()
-		if quiet++; now != queued {
-			queued, quiet, ran = now, 0, true
+		quiet++
+		if nowQueued, _ := goruntime.CountFinalizers(); nowQueued != queued {
+			queued = nowQueued
+			quiet = 0
+			ran = true
 		}
-		if pending = drain(queued, goal); pending != nil {
+		pending = drain(queued, goal)
+		if pending != nil {
 			return ran, pending
 		}
 		left, progress := goal.Left()
-		if idle++; !left {
+		if !left {
 			return ran, nil
-		} else if progress != last && rounds < maxIdleRounds {
-			last, moved, idle = progress, time.Now(), 0
+		}
+		idle++
+		// Late rounds all count as idle, or other tests' frees could keep this going for ever.
+		if progress != lastProgress && round < maxIdleRounds {
+			lastProgress = progress
+			progressedAt = time.Now()
+			idle = 0
 		}
 	}
 	if ran {
-		Await(handOff, func() bool {
-			left, _ := goal.Left()
-			return !left || goruntime.OthersIdle()
-		})
+		Await(handOff, func() bool { return !goal.anyLeft() || goruntime.OthersIdle() })
 	}
 	return ran, pending
 }
 
-// collectBlindly is for a Go that does not count finalizers. It gives them some time, and cannot say that it was enough.
+// collectBlindly is for a Go that does not count finalizers.
+// It gives them some time, and cannot say that it was enough.
 func collectBlindly(goal Goal) (pending *doubt.Doubt) {
-	nothingLeft := func() bool {
-		left, _ := goal.Left()
-		return !left
-	}
+	nothingLeft := func() bool { return !goal.anyLeft() }
 	for range FewRounds {
 		collectGarbage()
 		if Await(handOff, nothingLeft) {
@@ -113,58 +112,8 @@ func collectGarbage() {
 	before := collections.begun.Load()
 	collections.Lock()
 	defer collections.Unlock()
-	if collections.begun.CompareAndSwap(before, before+1) {
+	if collections.begun.Load() == before { // or else another check has run one while this waited
+		collections.begun.Add(1)
 		runtime.GC()
 	}
-}
-
-// drain waits for the queued finalizers. The runtime counts them in batches
-// of about a hundred, so their tracebacks tell slow ones from a blocked one.
-func drain(queued uint64, goal Goal) *doubt.Doubt {
-	state := func() (drained bool, progress uint64) {
-		_, done := goruntime.CountFinalizers()
-		left, progress := goal.Left()
-		return done >= queued || !left, done + progress
-	}
-	drained := func() bool { drained, _ := state(); return drained }
-	if Await(handOff, drained) {
-		return nil
-	}
-	_, last := state()
-	seen, active := goruntime.RunningFinalizers()
-	for counted, changed := time.Now(), time.Now(); ; {
-		_, done := goruntime.CountFinalizers()
-		known := stuck.Load() == done+1
-		if !active && (known || time.Since(changed) > patience) {
-			stuck.Store(done + 1)
-			return &doubt.Doubt{Cause: doubt.FinalizerBlocked, Bound: int64(patience / time.Second)}
-		} else if known || time.Since(counted) > maxDrain {
-			stuck.Store(done + 1)
-			return &doubt.Doubt{Cause: doubt.FinalizersSlow, Bound: int64(maxDrain / time.Second)}
-		}
-		if Await(patience/10, drained) {
-			return nil
-		}
-		before := seen
-		if seen, active = goruntime.RunningFinalizers(); active || !maps.Equal(seen, before) {
-			changed = time.Now()
-		}
-		if _, progress := state(); progress != last {
-			last, counted, changed = progress, time.Now(), time.Now()
-		}
-	}
-}
-
-// Await polls, ever less often, until done or until the time is up.
-func Await(limit time.Duration, done func() bool) bool {
-	start := time.Now()
-	for pause := time.Microsecond; !done(); pause *= 2 {
-		waited := time.Since(start)
-		if waited >= limit {
-			return false
-		}
-		pause = min(pause, max(time.Millisecond, waited/8), 50*time.Millisecond)
-		time.Sleep(min(pause, limit-waited))
-	}
-	return true
 }

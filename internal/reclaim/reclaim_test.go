@@ -27,9 +27,14 @@ func TestLadderStopsOnceNothingIsLeft(t *testing.T) {
 		var steps []string
 		step := func(name string) { steps = append(steps, name) }
 		ladder := Ladder{
-			Wait: func() error { step("wait"); return nil }, Hooks: []func(){func() { step("hook") }}, Eager: c.eager,
-			Trim: func() { step("trim") }, Collecting: func() { step("collect") }, Collected: func(bool) {},
-			Goal: Goal{func() (bool, uint64) { return !slices.Contains(steps, c.freedBy), 0 }, everything.Enough},
+			Wait:  func() error { step("wait"); return nil },
+			Hooks: []func(){func() { step("hook") }},
+			Eager: c.eager,
+			Trim:  func() { step("trim") }, Collecting: func() { step("collect") }, Collected: func(bool) {},
+			Goal: Goal{
+				Left:   func() (bool, uint64) { return !slices.Contains(steps, c.freedBy), 0 },
+				Enough: everything.Enough,
+			},
 		}
 		if pending, err := ladder.Climb(); pending != nil || err != nil || fmt.Sprint(steps) != c.want {
 			t.Errorf("freed by %s: took %v, want %s (%v, %v)", c.freedBy, steps, c.want, pending, err)
@@ -38,7 +43,8 @@ func TestLadderStopsOnceNothingIsLeft(t *testing.T) {
 }
 
 func TestLadderReportsBothTheDeviceAndAHook(t *testing.T) {
-	fault, calls := errors.New("a fault"), 0
+	fault := errors.New("a fault")
+	calls := 0
 	ladder := Ladder{
 		Wait: func() error { return fault }, Hooks: []func(){func() { calls++; panic("oops") }},
 		Trim: func() {}, Collecting: func() {}, Collected: func(bool) {}, Goal: everything,
@@ -48,7 +54,7 @@ func TestLadderReportsBothTheDeviceAndAHook(t *testing.T) {
 	}
 }
 
-var everything = Goal{func() (bool, uint64) { return true, 0 }, func(int) bool { return false }}
+var everything = Goal{Left: func() (bool, uint64) { return true, 0 }, Enough: func(int) bool { return false }}
 
 type link struct{ next *link }
 
@@ -112,7 +118,8 @@ func TestSlowCollectionsStillFollowAChain(t *testing.T) {
 		runtime.SetFinalizer(last, func(*link) { ran.Add(1) })
 	}
 	// Every fifth link frees something.
-	if _, pending := Collect(Goal{func() (bool, uint64) { return ran.Load() < 20, ran.Load() / 5 }, everything.Enough}); pending != nil {
+	left := func() (bool, uint64) { return ran.Load() < 20, ran.Load() / 5 }
+	if _, pending := Collect(Goal{Left: left, Enough: everything.Enough}); pending != nil {
 		t.Errorf("%d ran: %+v", ran.Load(), pending)
 	}
 }
