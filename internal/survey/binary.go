@@ -26,9 +26,9 @@ var _ = surveyTest
 var surveyed struct {
 	sync.Mutex
 	start   sync.Once
-	folder  Folder
+	folder  resultFolder
 	root    *testing.T
-	results []Result
+	results []result
 	hasOwn  map[string]bool // for each running test, whether it has opened a check of its own
 }
 
@@ -36,10 +36,10 @@ var surveyed struct {
 func surveyStart() bool {
 	surveyed.start.Do(func() {
 		render.PackageDir()
-		if surveyed.folder = Folder(os.Getenv(Variable)); surveyed.folder == "" {
+		if surveyed.folder = resultFolder(os.Getenv(resultsVariable)); surveyed.folder == "" {
 			restartSwitchedOff()
 		}
-		_ = os.Setenv(Variable, Child) // the name is valid
+		_ = os.Setenv(resultsVariable, inChild) // the name is valid
 		surveyed.hasOwn = map[string]bool{}
 	})
 	return true
@@ -50,7 +50,7 @@ func restartSwitchedOff() {
 	environment := os.Environ()
 	for _, library := range known.Loaded() {
 		if setting := library.Setting(); setting != "" {
-			fmt.Fprintln(os.Stderr, Switched(setting, library.Name))
+			fmt.Fprintln(os.Stderr, switchedNote(setting, library.Name))
 			environment = append(environment, setting)
 		}
 	}
@@ -72,13 +72,13 @@ func NoteOwnCheck(t testing.TB) {
 func enter(t *testing.T, name string) bool {
 	surveyed.Lock()
 	defer surveyed.Unlock()
-	if _, running := surveyed.hasOwn[name]; running || t == nil || t.Name() != name || surveyed.folder == Child {
+	if _, running := surveyed.hasOwn[name]; running || t == nil || t.Name() != name || surveyed.folder == inChild {
 		return false
 	}
 	surveyed.hasOwn[name] = false
 	if root := goruntime.TestOf(t).Root(); surveyed.folder == "" && root != nil && surveyed.root != root {
 		surveyed.root, surveyed.results = root, nil
-		surveyed.root.Cleanup(func() { fmt.Println(Summary(surveyed.results)) })
+		surveyed.root.Cleanup(func() { fmt.Println(summary(surveyed.results)) })
 	}
 	return true
 }
@@ -90,7 +90,7 @@ func surveyTest(t *testing.T, pkg, name string, test func(*testing.T), alone boo
 		return
 	}
 	t.Helper()
-	s := &testSurvey{t: t, test: test, alone: alone, began: time.Now(), result: Result{Package: pkg, Test: name}}
+	s := &testSurvey{t: t, test: test, alone: alone, began: time.Now(), result: result{Package: pkg, Test: name}}
 	t.Cleanup(s.leave)
 	if err := s.check(t, s.tell); err != nil {
 		s.result.Doubts = []string{err.Error()}
@@ -143,7 +143,7 @@ type testSurvey struct {
 	alone  bool   // its source starts no subtest and no goroutine
 	resume func() // carries the context that its first run left current
 	began  time.Time
-	result Result
+	result result
 }
 
 func usedNoGPU(d verdict.Doubt) bool { return d.Is(doubt.NoContext) }
@@ -168,7 +168,7 @@ func (s *testSurvey) tell(plan check.Plan, o *outcome.Outcome) {
 		v = s.confirm(plan, v, len(v.Findings) == 1 && (v.Has(verdict.Leak) || v.Has(verdict.Growth)))
 	}
 	if !t.Failed() && !t.Skipped() && (s.result.Measured || v.Recorded == nil) {
-		s.result.Fixed = Fixed(v)
+		s.result.Fixed = fixedFunctions(v)
 	} else {
 		v.Recorded, v.Recording = nil, false
 	}
@@ -180,7 +180,7 @@ func (s *testSurvey) tell(plan check.Plan, o *outcome.Outcome) {
 
 func (s *testSurvey) take(v *verdict.Verdict) {
 	r := &s.result
-	r.Leaks, r.Known, r.Findings, r.Doubts = Sites(v.Leaks), Sites(v.Known), OtherFindings(v), render.Doubts(v)
+	r.Leaks, r.Known, r.Findings, r.Doubts = siteTotals(v.Leaks), siteTotals(v.Known), otherFindings(v), render.Doubts(v)
 	if len(v.Findings) > 0 && (s.t.Failed() || s.t.Skipped()) {
 		r.Leaks, r.Findings, r.Doubts = nil, nil, []string{"the test failed or skipped by itself, so what it left may only follow from that"}
 	}
@@ -195,12 +195,12 @@ func (s *testSurvey) leave() {
 		return
 	}
 	// With -count, a later pass must not hide a finding.
-	if old, _ := surveyed.folder.Get(&s.result); old.Failed() && !old.Rerunning && !s.result.Failed() {
+	if old, _ := surveyed.folder.get(&s.result); old.hasFinding() && !old.Rerunning && !s.result.hasFinding() {
 		return
 	} else if s.result.Caches == nil {
 		s.result.Caches = old.Caches
 	}
-	if err := surveyed.folder.Put(&s.result); err != nil {
+	if err := surveyed.folder.put(&s.result); err != nil {
 		s.t.Error(check.Explain(fmt.Errorf("the summary will lack this test: %w; make the temporary folder writable", err)))
 	}
 }

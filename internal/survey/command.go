@@ -79,16 +79,16 @@ func Command(args []string) (status int, err error) {
 		return misuse, err
 	}
 	c.flags = append(c.flags, overlayFlag)
-	return surveyPackages(ctx, c, Folder(dir))
+	return surveyPackages(ctx, c, resultFolder(dir))
 }
 
-func surveyPackages(ctx context.Context, c *command, folder Folder) (int, error) {
+func surveyPackages(ctx context.Context, c *command, folder resultFolder) (int, error) {
 	var own io.Writer = os.Stdout
 	if c.is("json") {
 		own = os.Stderr
 	}
 	runsTests := !c.is("c") && !c.is("n") && c.values["list"] == ""
-	environment := append(os.Environ(), Variable+"="+string(folder), "GOTMPDIR="+cmp.Or(os.Getenv("GOTMPDIR"), string(folder)))
+	environment := append(os.Environ(), resultsVariable+"="+string(folder), "GOTMPDIR="+cmp.Or(os.Getenv("GOTMPDIR"), string(folder)))
 	if c.is("work") {
 		environment = environment[:len(environment)-1]
 	}
@@ -97,21 +97,21 @@ func surveyPackages(ctx context.Context, c *command, folder Folder) (int, error)
 	}
 	for _, library := range known.Libraries {
 		if setting := library.Setting(); setting != "" && runsTests {
-			_, _ = fmt.Fprintln(own, Switched(setting, library.Name))
+			_, _ = fmt.Fprintln(own, switchedNote(setting, library.Name))
 			environment = append(environment, setting)
 		}
 	}
 
 	status := goTest(ctx, c, c.packages, environment)
-	results, err := folder.All()
-	for tried := map[string]bool{}; err == nil && ctx.Err() == nil; results, err = folder.All() {
-		i := slices.IndexFunc(results, func(r Result) bool { return r.Rerunning && !tried[r.Package+" "+r.Test] })
+	results, err := folder.all()
+	for tried := map[string]bool{}; err == nil && ctx.Err() == nil; results, err = folder.all() {
+		i := slices.IndexFunc(results, func(r result) bool { return r.Rerunning && !tried[r.Package+" "+r.Test] })
 		if i < 0 {
 			break
 		}
 		r := results[i]
 		tried[r.Package+" "+r.Test] = true
-		_, _ = fmt.Fprintf(own, "gpumem: %s %s; running its package again\n", r.Test, Once(r.Repeat))
+		_, _ = fmt.Fprintf(own, "gpumem: %s %s; running its package again\n", r.Test, keepsFirstVerdict(r.Repeat))
 		status = max(status, goTest(ctx, c, []string{r.Package}, environment))
 	}
 	switch {
@@ -122,11 +122,11 @@ func surveyPackages(ctx context.Context, c *command, folder Folder) (int, error)
 	case !runsTests, ctx.Err() != nil:
 		return status, nil
 	}
-	_, _ = fmt.Fprintln(own, "\n"+Summary(results))
-	if status == clean && slices.ContainsFunc(results, func(r Result) bool { return r.Failed() }) {
+	_, _ = fmt.Fprintln(own, "\n"+summary(results))
+	if status == clean && slices.ContainsFunc(results, func(r result) bool { return r.hasFinding() }) {
 		return findings, nil // a TestMain has dropped the status
 	}
-	if status == clean && !slices.ContainsFunc(results, func(r Result) bool { return r.Measured && len(r.Doubts) == 0 }) {
+	if status == clean && !slices.ContainsFunc(results, func(r result) bool { return r.Measured && len(r.Doubts) == 0 }) {
 		return nothingMeasured, nil
 	}
 	return status, nil

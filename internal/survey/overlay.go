@@ -16,13 +16,13 @@ import (
 
 // The overlay adds a check to every test of a package, in copies that the go command builds in place of the files.
 
-// Library is the package that the added code imports. It reaches this one, which is internal, by go:linkname.
-const Library = "github.com/gpumem/gpumem/gpumemtest"
+// libraryPackage is the package that the added code imports. It reaches this one, which is internal, by go:linkname.
+const libraryPackage = "github.com/gpumem/gpumem/gpumemtest"
 
 const thisPackage = "github.com/gpumem/gpumem/internal/survey"
 
 // One file of each package gets these: the imports on the line of its package clause, and the hooks at its end.
-const imports = `; import (_gpumemTesting "testing"; _ "unsafe"; _ "` + Library + `")`
+const imports = `; import (_gpumemTesting "testing"; _ "unsafe"; _ "` + libraryPackage + `")`
 
 const hooks = `
 
@@ -35,14 +35,14 @@ func _gpumemTest(*_gpumemTesting.T, string, string, func(*_gpumemTesting.T), boo
 var _ = _gpumemStart()
 `
 
-// Overlay is the file that go's -overlay flag reads, with the folder for the copies.
-type Overlay struct {
+// overlay is the file that go's -overlay flag reads, with the folder for the copies.
+type overlay struct {
 	Replace map[string]string
 	Dir     string `json:"-"`
 }
 
-// Add rewrites test files, which all have the same package clause.
-func (o *Overlay) Add(importPath, dir string, files []string) error {
+// add rewrites test files, which all have the same package clause.
+func (o *overlay) add(importPath, dir string, files []string) error {
 	first := true
 	for _, file := range files {
 		path := filepath.Join(dir, file)
@@ -63,7 +63,7 @@ func (o *Overlay) Add(importPath, dir string, files []string) error {
 	return nil
 }
 
-func (o *Overlay) put(path string, text []byte) error {
+func (o *overlay) put(path string, text []byte) error {
 	file, err := os.CreateTemp(o.Dir, "*.go")
 	if err != nil {
 		return err
@@ -73,8 +73,8 @@ func (o *Overlay) put(path string, text []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// Write returns the path to give to -overlay.
-func (o *Overlay) Write() (string, error) {
+// write returns the path to give to -overlay.
+func (o *overlay) write() (string, error) {
 	text, err := json.Marshal(o)
 	if err != nil {
 		return "", err

@@ -29,7 +29,7 @@ type goPackage struct {
 	Error                     *struct{ Err string }
 }
 
-func list(ctx context.Context, args ...string) (packages []goPackage, err error) {
+func goList(ctx context.Context, args ...string) (packages []goPackage, err error) {
 	out, err := goOutput(ctx, append([]string{"list", "-e"}, args...)...)
 	for decoder := json.NewDecoder(bytes.NewReader(out)); err == nil && decoder.More(); {
 		var p goPackage
@@ -41,9 +41,9 @@ func list(ctx context.Context, args ...string) (packages []goPackage, err error)
 
 // writeOverlay adds the checks to the command's packages, on top of the user's own overlay, and returns the flag for go test.
 func writeOverlay(ctx context.Context, c *command, dir, moduleCache string) (string, error) {
-	o, flags := &Overlay{Dir: dir, Replace: map[string]string{}}, c.selecting
+	o, flags := &overlay{Dir: dir, Replace: map[string]string{}}, c.selecting
 	if path := c.values["overlay"]; path != "" {
-		var theirs Overlay
+		var theirs overlay
 		text, err := os.ReadFile(path)
 		if err = cmp.Or(err, json.Unmarshal(text, &theirs)); err != nil {
 			return "", fmt.Errorf("-overlay: %w", err)
@@ -54,28 +54,28 @@ func writeOverlay(ctx context.Context, c *command, dir, moduleCache string) (str
 		}
 		flags = append(slices.Clip(flags), "-overlay="+path)
 	}
-	library, err := list(ctx, slices.Concat(flags, []string{"-json=Deps,Error", Library})...)
+	library, err := goList(ctx, slices.Concat(flags, []string{"-json=Deps,Error", libraryPackage})...)
 	if err == nil && library[0].Error != nil {
 		err = errors.New(library[0].Error.Err)
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w\nRun this in a module that has gpumem as a tool: go get -tool github.com/gpumem/gpumem/cmd/gpumem", err)
 	}
-	packages, err := list(ctx, slices.Concat(flags, []string{"-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, c.packages)...)
+	packages, err := goList(ctx, slices.Concat(flags, []string{"-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, c.packages)...)
 	if err != nil {
 		return "", err
 	}
 	for _, p := range packages {
-		if p.ImportPath == Library || slices.Contains(library[0].Deps, p.ImportPath) {
+		if p.ImportPath == libraryPackage || slices.Contains(library[0].Deps, p.ImportPath) {
 			continue // its tests cannot import the library
 		}
 		if moduleCache != "" && strings.HasPrefix(p.Dir, moduleCache+string(os.PathSeparator)) {
 			return "", fmt.Errorf("%s is in the module cache, where go allows no overlay; check out its source, and add that with go work use", p.ImportPath)
 		}
-		if err := errors.Join(o.Add(p.ImportPath, p.Dir, p.TestGoFiles), o.Add(p.ImportPath, p.Dir, p.XTestGoFiles)); err != nil {
+		if err := errors.Join(o.add(p.ImportPath, p.Dir, p.TestGoFiles), o.add(p.ImportPath, p.Dir, p.XTestGoFiles)); err != nil {
 			return "", err
 		}
 	}
-	path, err := o.Write()
+	path, err := o.write()
 	return "-overlay=" + path, err
 }

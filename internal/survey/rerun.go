@@ -34,12 +34,12 @@ func (s *testSurvey) confirm(plan check.Plan, first *verdict.Verdict, suspect bo
 			h.LevelledOff = noMore && !shared && !h.TornDown && len(verdict.Suspects(o.Alive[i:i+1])) > 0
 		}
 		if second = check.Judge(plan, o); len(second.Findings) == 0 && slices.ContainsFunc(second.Doubts, func(d verdict.Doubt) bool { return !usedNoGPU(d) }) {
-			why = Unmeasured
+			why = repeatUnmeasured
 		}
 	}
 	s.result.Repeat = why
 	if why != 0 {
-		t.Log("gpumem: this test " + Once(why))
+		t.Log("gpumem: this test " + keepsFirstVerdict(why))
 		return first
 	}
 	repeated := map[string]bool{}
@@ -50,11 +50,11 @@ func (s *testSurvey) confirm(plan check.Plan, first *verdict.Verdict, suspect bo
 		return repeated[h.Site.Line()]
 	})
 	if len(caches) > 0 {
-		s.result.Caches = Sites(caches)
-		t.Log(Caches(caches))
+		s.result.Caches = siteTotals(caches)
+		t.Log(cachesNote(caches))
 	}
 	if len(second.Findings) > 0 {
-		t.Log(Twice)
+		t.Log(secondRunNote)
 	}
 	o.Warmed = true // so that nothing advises a warm-up
 	return second
@@ -73,37 +73,37 @@ func liveByLine() map[string]ledger.Amount {
 }
 
 // again runs the test where its failure, its panic or its hanging does no harm. It returns the outcome, or why there is none.
-func (s *testSurvey) again(first *verdict.Verdict) (*outcome.Outcome, Repeat) {
+func (s *testSurvey) again(first *verdict.Verdict) (*outcome.Outcome, repeat) {
 	run := goruntime.TestOf(s.t).Apart()
 	if run == nil {
-		return nil, Impossible
+		return nil, repeatImpossible
 	}
 	if surveyed.folder != "" {
 		// A second run may yet end the process. The command then starts it again, and this time we do not try.
-		if old, _ := surveyed.folder.Get(&s.result); old.Repeat == Crashed {
+		if old, _ := surveyed.folder.get(&s.result); old.Repeat == repeatCrashed {
 			return nil, old.Repeat
 		}
 		s.take(first)
 		pending := s.result
-		pending.Repeat, pending.Rerunning = Crashed, true
-		_ = surveyed.folder.Put(&pending) // leave reports a folder that cannot be written
+		pending.Repeat, pending.Rerunning = repeatCrashed, true
+		_ = surveyed.folder.put(&pending) // leave reports a folder that cannot be written
 	}
 
 	var o *outcome.Outcome
-	ended, resume := make(chan Repeat, 2), s.resume
+	ended, resume := make(chan repeat, 2), s.resume
 	go func() {
-		why := Skipped
+		why := repeatSkipped
 		run(func(parent *testing.T) {
 			parent.Cleanup(func() {
 				if goruntime.Panicking() {
-					ended <- Panicked
+					ended <- repeatPanicked
 					select {} // once this returns, package testing ends the process
 				}
 			})
 		}, func(t *testing.T) {
 			err := s.check(t, func(_ check.Plan, second *outcome.Outcome) {
 				if t.Failed() {
-					why = Failed
+					why = repeatFailed
 				} else if !t.Skipped() {
 					o, why = second, 0
 				}
@@ -125,6 +125,6 @@ func (s *testSurvey) again(first *verdict.Verdict) (*outcome.Outcome, Repeat) {
 		}
 		return o, 0
 	case <-time.After(limit):
-		return nil, Hung
+		return nil, repeatHung
 	}
 }

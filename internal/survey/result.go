@@ -15,14 +15,14 @@ import (
 	"path/filepath"
 )
 
-// Variable names the folder for results. Without it a test binary prints its own summary.
-const Variable = "GPUMEM_RESULTS"
+// resultsVariable names the folder for results. Without it a test binary prints its own summary.
+const resultsVariable = "GPUMEM_RESULTS"
 
-// Child is the Variable's value in a process that a test started, whose output is that test's business.
-const Child = "off"
+// inChild is the Variable's value in a process that a test started, whose output is that test's business.
+const inChild = "off"
 
-// Site is what one line left alive.
-type Site struct {
+// siteTotal is what one line left alive.
+type siteTotal struct {
 	Function, File string
 	Line           int
 	Handle         string // the kind, or "" for memory
@@ -30,41 +30,41 @@ type Site struct {
 	Bytes          int64
 }
 
-// Result is the verdict on one test.
-type Result struct {
+// result is the verdict on one test.
+type result struct {
 	Package, Test        string
 	Measured, Simulated  bool // Measured means that its process had used the GPU, or a Pool
 	Peak                 int64
-	Leaks, Known, Caches []Site
+	Leaks, Known, Caches []siteTotal
 	Fixed                []string // functions that leak less than their record
 	Findings, Doubts     []string // Findings are those without a site
-	Repeat               Repeat
+	Repeat               repeat
 	Rerunning            bool // if this is the last word, the second run ended the process
 }
 
-// Repeat is why a second run of a test told nothing.
-type Repeat uint8
+// repeat is why a second run of a test told nothing.
+type repeat uint8
 
 // The zero value is for a second run that told something, or for none.
 const (
-	Failed Repeat = iota + 1
-	Skipped
-	Panicked
-	Hung
-	Crashed
-	Unmeasured
-	Impossible
+	repeatFailed repeat = iota + 1
+	repeatSkipped
+	repeatPanicked
+	repeatHung
+	repeatCrashed
+	repeatUnmeasured
+	repeatImpossible
 )
 
-// Folder holds the latest result of each test.
-type Folder string
+// resultFolder holds the latest result of each test.
+type resultFolder string
 
-func (f Folder) path(r *Result) string {
+func (f resultFolder) path(r *result) string {
 	return filepath.Join(string(f), fmt.Sprintf("%x.json", sha256.Sum256([]byte(r.Package+" "+r.Test))))
 }
 
-// Put stores a result.
-func (f Folder) Put(r *Result) error {
+// put stores a result.
+func (f resultFolder) put(r *result) error {
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -75,10 +75,10 @@ func (f Folder) Put(r *Result) error {
 	return os.Rename(f.path(r)+".new", f.path(r))
 }
 
-// Get returns what is stored for the same test as r's.
-func (f Folder) Get(r *Result) (Result, error) { return read(f.path(r)) }
+// get returns what is stored for the same test as r's.
+func (f resultFolder) get(r *result) (result, error) { return readResult(f.path(r)) }
 
-func read(path string) (r Result, err error) {
+func readResult(path string) (r result, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return r, err
@@ -87,17 +87,17 @@ func read(path string) (r Result, err error) {
 	return r, err
 }
 
-// All returns every result.
-func (f Folder) All() (all []Result, err error) {
+// all returns every result.
+func (f resultFolder) all() (all []result, err error) {
 	files, err := os.ReadDir(string(f))
 	for _, file := range files {
 		if filepath.Ext(file.Name()) == ".json" {
-			r, readErr := read(filepath.Join(string(f), file.Name()))
+			r, readErr := readResult(filepath.Join(string(f), file.Name()))
 			all, err = append(all, r), errors.Join(err, readErr)
 		}
 	}
 	return all, err
 }
 
-// Failed reports whether the test has a finding.
-func (r *Result) Failed() bool { return len(r.Leaks)+len(r.Findings) > 0 }
+// hasFinding reports whether the test has a finding.
+func (r *result) hasFinding() bool { return len(r.Leaks)+len(r.Findings) > 0 }

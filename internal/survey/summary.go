@@ -14,40 +14,40 @@ import (
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
-func (r Repeat) String() string {
+func (r repeat) String() string {
 	return [...]string{
-		Failed:     "it failed the second time",
-		Skipped:    "it skipped the second time",
-		Panicked:   "it panicked the second time",
-		Hung:       "it did not end the second time",
-		Crashed:    "it ended the process the second time",
-		Unmeasured: "the second time could not be measured",
-		Impossible: "this version of Go does not let gpumem run it again",
+		repeatFailed:     "it failed the second time",
+		repeatSkipped:    "it skipped the second time",
+		repeatPanicked:   "it panicked the second time",
+		repeatHung:       "it did not end the second time",
+		repeatCrashed:    "it ended the process the second time",
+		repeatUnmeasured: "the second time could not be measured",
+		repeatImpossible: "this version of Go does not let gpumem run it again",
 	}[r]
 }
 
-// Once says that a test keeps its first verdict.
-func Once(why Repeat) string {
+// keepsFirstVerdict says that a test keeps its first verdict.
+func keepsFirstVerdict(why repeat) string {
 	return "cannot be run twice, so it keeps its first verdict, which may be about a cache: " + why.String()
 }
 
-// Twice says that a leak is no cache.
-const Twice = "gpumem: these are the figures of a second run in the same process, so this is no one-time cache"
+// secondRunNote says that a leak is no cache.
+const secondRunNote = "gpumem: these are the figures of a second run in the same process, so this is no one-time cache"
 
-// Caches says what only a test's first run left.
-func Caches(caches []ledger.Holding) string {
+// cachesNote says what only a test's first run left.
+func cachesNote(caches []ledger.Holding) string {
 	return fmt.Sprintf("gpumem: a second run did not add to %v from %s, so that is a one-time cache", render.Total(caches), render.Where(caches[0].Site))
 }
 
-// Switched says that a variable was set for the tests.
-func Switched(setting, library string) string {
+// switchedNote says that a variable was set for the tests.
+func switchedNote(setting, library string) string {
 	return fmt.Sprintf("gpumem: set %s, so that %s's pool hides no leak", setting, library)
 }
 
-// Sites turns holdings into the plain data of a summary.
-func Sites(holdings []ledger.Holding) (sites []Site) {
+// siteTotals turns holdings into the plain data of a summary.
+func siteTotals(holdings []ledger.Holding) (sites []siteTotal) {
 	for _, h := range holdings {
-		site := Site{Function: h.Site.API + " from " + render.Where(h.Site), Count: h.Count, Bytes: h.Bytes}
+		site := siteTotal{Function: h.Site.API + " from " + render.Where(h.Site), Count: h.Count, Bytes: h.Bytes}
 		if f, ok := h.Site.UsersLine(); ok {
 			site.Function, site.File, site.Line = render.Function(f), f.File, f.Line
 		}
@@ -59,8 +59,8 @@ func Sites(holdings []ledger.Holding) (sites []Site) {
 	return sites
 }
 
-// OtherFindings is the headline of each finding that is not a leak with sites.
-func OtherFindings(v *verdict.Verdict) (headlines []string) {
+// otherFindings is the headline of each finding that is not a leak with sites.
+func otherFindings(v *verdict.Verdict) (headlines []string) {
 	for _, f := range v.Findings {
 		if f.Kind != verdict.Leak {
 			headlines = append(headlines, render.HeadlineOf(v, f))
@@ -69,16 +69,16 @@ func OtherFindings(v *verdict.Verdict) (headlines []string) {
 	return headlines
 }
 
-// Summary is the end of gpumem test's output.
-func Summary(results []Result) string {
-	slices.SortFunc(results, func(a, b Result) int {
+// summary is the end of gpumem test's output.
+func summary(results []result) string {
+	slices.SortFunc(results, func(a, b result) int {
 		return cmp.Or(cmp.Compare(a.Package, b.Package), cmp.Compare(a.Test, b.Test))
 	})
 	var measured, failed, doubted int
 	var simulated bool
 	for _, r := range results {
 		switch simulated = simulated || r.Simulated; {
-		case r.Failed():
+		case r.hasFinding():
 			measured, failed = measured+1, failed+1
 		case len(r.Doubts) > 0:
 			doubted++
@@ -92,23 +92,23 @@ func Summary(results []Result) string {
 			lines = append(append(lines, "", title+":"), rows...)
 		}
 	}
-	section("Leaks, largest first", bySite(results, func(r Result) []Site { return r.Leaks }))
-	section("Other findings", byText(results, func(r Result) []string { return r.Findings }))
-	section("Tests that cannot be run twice, and keep their first verdict", byText(results, func(r Result) []string { return []string{r.Repeat.String()} }))
-	section("Known leaks", bySite(results, func(r Result) []Site { return r.Known }))
-	section("Known leaks that are fixed or smaller; keep the gain with -update", byText(results, func(r Result) []string { return r.Fixed }))
-	section("One-time caches", bySite(results, func(r Result) []Site { return r.Caches }))
+	section("Leaks, largest first", bySite(results, func(r result) []siteTotal { return r.Leaks }))
+	section("Other findings", byText(results, func(r result) []string { return r.Findings }))
+	section("Tests that cannot be run twice, and keep their first verdict", byText(results, func(r result) []string { return []string{r.Repeat.String()} }))
+	section("Known leaks", bySite(results, func(r result) []siteTotal { return r.Known }))
+	section("Known leaks that are fixed or smaller; keep the gain with -update", byText(results, func(r result) []string { return r.Fixed }))
+	section("One-time caches", bySite(results, func(r result) []siteTotal { return r.Caches }))
 	section("Largest peaks", peaks(results))
-	section("Could not measure", byText(results, func(r Result) []string { return r.Doubts }))
+	section("Could not measure", byText(results, func(r result) []string { return r.Doubts }))
 	if measured+doubted == 0 {
 		lines = append(lines, "", "gpumem: no test used the GPU in its own process, so nothing was measured. Check the build tags and -run, and that the code does not skip or fall back on the CPU.")
-	} else if slices.ContainsFunc(results, func(r Result) bool { return len(r.Leaks) > 0 }) {
+	} else if slices.ContainsFunc(results, func(r result) bool { return len(r.Leaks) > 0 }) {
 		lines = append(lines, "", "Free these, or record them as known with go tool gpumem test -update, so that only new ones fail.")
 	}
 	return strings.Join(lines, "\n")
 }
 
-func testName(r Result) string { return render.Line(path.Base(r.Package) + "." + r.Test) }
+func testName(r result) string { return render.Line(path.Base(r.Package) + "." + r.Test) }
 
 func someTests(tests []string) string {
 	if tests = slices.Compact(tests); len(tests) > render.MaxRows {
@@ -117,18 +117,18 @@ func someTests(tests []string) string {
 	return strings.Join(tests, ", ")
 }
 
-func bySite(results []Result, of func(Result) []Site) (lines []string) {
+func bySite(results []result, of func(result) []siteTotal) (lines []string) {
 	type group struct {
-		Site
+		siteTotal
 		tests []string
 	}
 	var groups []*group
-	index := map[Site]*group{}
+	index := map[siteTotal]*group{}
 	for _, r := range results {
 		for _, s := range of(r) {
 			place := s
 			if place.Count, place.Bytes = 0, 0; index[place] == nil {
-				index[place] = &group{Site: place}
+				index[place] = &group{siteTotal: place}
 				groups = append(groups, index[place])
 			}
 			g := index[place]
@@ -149,7 +149,7 @@ func bySite(results []Result, of func(Result) []Site) (lines []string) {
 	return lines
 }
 
-func byText(results []Result, of func(Result) []string) (lines []string) {
+func byText(results []result, of func(result) []string) (lines []string) {
 	tests := map[string][]string{}
 	for _, r := range results {
 		for _, text := range of(r) {
@@ -163,9 +163,9 @@ func byText(results []Result, of func(Result) []string) (lines []string) {
 	return lines
 }
 
-func peaks(results []Result) (lines []string) {
+func peaks(results []result) (lines []string) {
 	const shown = 5
-	for _, r := range slices.SortedStableFunc(slices.Values(results), func(a, b Result) int { return cmp.Compare(b.Peak, a.Peak) }) {
+	for _, r := range slices.SortedStableFunc(slices.Values(results), func(a, b result) int { return cmp.Compare(b.Peak, a.Peak) }) {
 		if r.Peak > 0 && len(lines) < shown {
 			lines = append(lines, "  "+render.Bytes(r.Peak)+"  "+testName(r))
 		}
@@ -173,8 +173,8 @@ func peaks(results []Result) (lines []string) {
 	return lines
 }
 
-// Fixed names the functions that leak less than their record.
-func Fixed(v *verdict.Verdict) (functions []string) {
+// fixedFunctions names the functions that leak less than their record.
+func fixedFunctions(v *verdict.Verdict) (functions []string) {
 	for _, k := range v.Shrunk() {
 		functions = append(functions, render.ShortFunction(k.Function))
 	}
