@@ -24,7 +24,7 @@ type Call struct {
 
 // Ledger is safe for concurrent use. Its zero value is not ready: use New.
 type Ledger struct {
-	mu    eagerMutex
+	mu    sync.Mutex
 	clock uint64 // counts events, and the openings of scopes
 
 	live      [kinds]map[uintptr]*entry // by the kind's space, then by id
