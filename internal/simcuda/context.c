@@ -176,5 +176,6 @@ int sim_context_wait(void) {
 	TRY(sim_current(&c));
 	TRY(sim_break_captures(c, 0));
 	sim_pools_idle(c->device);
+	sim_devices[c->device].graph_running = 0;
 	return c->fault = c->faulting;
 }

@@ -7,6 +7,12 @@
 // For gpumem's own tests, SIMCUDA_FAULT makes it misbehave: init, cupti-missing,
 // cupti-taken, cupti-silent, cupti-old, cupti-new or no-injection. The functions
 // simCuptiGiveUp and simCuptiGoSilent break CUPTI later on.
+//
+// Other values make it as awkward as a real driver may be:
+//
+//   - lagging-frees: a pool counts what cuMemFree took back as used, until it is trimmed.
+//   - slow-graphs: cuMemGetAddressRange does not know a graph's memory between a launch and a wait for the context.
+//   - fatal-handles: a query about a kernel or an array that has ended aborts the process.
 package simcuda
 
 // SharedLookup is the name of the lookup function that the shared library exports.

@@ -114,6 +114,7 @@ int sim_graph_launch(word handle, word stream) {
 		set_live(steps[i].range, 0);
 	}
 	for (size_t i = 0; i < exec->graph.steps; i++) set_live(steps[i].range, !steps[i].frees);
+	sim_devices[s->device].graph_running = 1;
 	return OK;
 }
 

@@ -93,7 +93,7 @@ const char *sim_kernel_name(word function) {
 int sim_function_name(const char **out, word function) { return (*out = sim_kernel_name(function)) ? OK : INVALID_HANDLE; }
 
 int sim_function_attribute(int *out, int attribute, word function) {
-	struct object *k = sim_find(function, KERNEL);
+	struct object *k = sim_find_queried(function, KERNEL);
 	if (!k) return INVALID_HANDLE;
 	*out = attribute == 1 ? k->kernel.shared : attribute == 3 ? k->kernel.local : 0;
 	return OK;

@@ -100,6 +100,7 @@ int sim_address_range(word *base, size_t *size, word address) {
 	TRY(sim_current(&c));
 	struct object *o = sim_find_within(address, 1, PLAIN | POOLED | GRAPHED);
 	if (!o || (o->type == GRAPHED && !o->graphed.live)) return NOT_FOUND;
+	if (o->type == GRAPHED && sim_devices[o->device].graph_running && sim_has_fault("slow-graphs")) return NOT_FOUND;
 	if (base) *base = o->base;
 	if (size) *size = o->size;
 	return OK;
@@ -125,7 +126,7 @@ int sim_array_2d(word *out, const struct flat_shape *s) {
 }
 
 int sim_array_describe(struct shape *out, word array) {
-	struct object *o = sim_find(array, ARRAY);
+	struct object *o = sim_find_queried(array, ARRAY);
 	if (!o) return INVALID_HANDLE;
 	*out = o->array.shape;
 	return OK;

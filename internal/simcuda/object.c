@@ -47,6 +47,15 @@ struct object *sim_find(word address, int types) {
 	return o && o->base == address ? o : NULL;
 }
 
+struct object *sim_find_queried(word handle, int types) {
+	struct object *o = sim_find(handle, types);
+	if (!o && sim_has_fault("fatal-handles")) {
+		fputs("simcuda: a query about a handle that has ended\n", stderr);
+		abort();
+	}
+	return o;
+}
+
 int sim_delete(struct object *o) {
 	if (!o) return INVALID_HANDLE;
 	sim_give_back(o);

@@ -79,7 +79,8 @@ int sim_pool_get(word handle, int attribute, uint64_t *out) {
 	struct object *p = find_pool(handle);
 	if (!p) return INVALID_VALUE;
 	TRY(sim_break_captures(NULL, 1));
-	*out = attribute == 4 ? p->pool.keep : attribute == 5 ? p->pool.reserved : attribute == 7 ? p->pool.used : 0;
+	size_t used = p->pool.used + p->pool.lagging;
+	*out = attribute == 4 ? p->pool.keep : attribute == 5 ? p->pool.reserved : attribute == 7 ? used : 0;
 	return OK;
 }
 
@@ -95,6 +96,7 @@ int sim_pool_trim(word handle, size_t keep) {
 	struct object *p = find_pool(handle);
 	if (!p) return INVALID_VALUE;
 	TRY(sim_break_captures(NULL, 1));
+	p->pool.lagging = 0;
 	if (!p->pool.busy) shrink(p, keep);
 	return OK;
 }
@@ -135,6 +137,8 @@ static int release(word address) {
 int sim_free(word address) {
 	struct context *c;
 	TRY(sim_current(&c));
+	struct object *lagging = sim_has_fault("lagging-frees") ? sim_find(address, POOLED) : NULL;
+	if (lagging) lagging->owner->pool.lagging += lagging->size;
 	return release(address);
 }
 

@@ -86,7 +86,7 @@ struct object {
 		struct { int live; } graphed;
 		struct { struct shape shape; size_t element; } array;
 		struct { size_t bytes; int references; } block;
-		struct { size_t used, reserved, keep; int busy, destroyed, on_host; } pool;
+		struct { size_t used, lagging, reserved, keep; int busy, destroyed, on_host; } pool;
 		struct { size_t steps; int broken, auto_free; } graph;
 		struct { int local, shared, traps, parameters; unsigned char widths[64]; } kernel;
 	};
@@ -97,6 +97,7 @@ struct device {
 	struct object *pool;
 	size_t small, large; // bytes that share pages, and whole pages
 	size_t graph_live, graph_reserved;
+	int graph_running; // one was launched since the last wait for a context
 };
 
 extern struct device sim_devices[DEVICES];
@@ -118,6 +119,7 @@ struct object *sim_new_handle(enum type, struct context *);
 struct object *sim_new_range(enum type, struct context *, word base, size_t size);
 struct object *sim_find(word address, int types);
 struct object *sim_find_within(word address, size_t size, int types);
+struct object *sim_find_queried(word handle, int types);
 int sim_delete(struct object *);
 
 // context.c
