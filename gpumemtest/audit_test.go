@@ -148,3 +148,100 @@ func TestLedgerAgreesWithTheDriverOnRandomPrograms(t *testing.T) {
 		}
 	})
 }
+
+// simulating is the environment in which the simulator has a fault. A real driver takes no notice.
+func simulating(fault string) []string { return []string{"SIMCUDA_FAULT=" + fault} }
+
+func TestAuditAllowsForFreesThatTheDriversCountDoesNotFollow(t *testing.T) {
+	pass, lagging := want{Status: "PASS"}, want{Env: simulating("lagging-frees"), Status: "PASS"}
+	children(t, map[string]scenario{
+		"a plain free": {lagging, func(t *testing.T, g *cudatest.GPU) {
+			stream := g.Stream()
+			passes(t, measure(t, func() { g.Free(allocReady(g, KiB, stream)) }))
+		}},
+		"a free after its pool has ended": {pass, func(t *testing.T, g *cudatest.GPU) {
+			stream, pool := g.Stream(), g.Make("cuMemPoolCreate", placement(g, 0))
+			address := g.Make("cuMemAllocFromPoolAsync", KiB, pool, stream)
+			g.Call("cuMemFreeAsync", g.Make("cuMemAllocFromPoolAsync", 1, pool, stream), stream)
+			g.Call("cuStreamSynchronize", stream)
+			g.Call("cuMemPoolDestroy", pool)
+			passes(t, measure(t, func() { g.Call("cuMemFreeAsync", address, stream) }))
+		}},
+	})
+}
+
+func TestLaggingFreeExcusesOnlyItsOwnBytes(t *testing.T) {
+	cudatest.OnlySimulated(t)
+	cudatest.Child(t, want{Env: simulating("lagging-frees"), Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		stream := g.Stream()
+		g.Free(allocReady(g, KiB, stream)) // before the block
+		_, err := gpumemtest.Measure(func() {
+			g.Free(allocReady(g, KiB, stream))
+			g.Free(g.Alloc(KiB))
+			g.Call("cuMemFreeAsync", allocReady(g, KiB, stream), stream)
+			g.Source.Untraced(func() { allocReady(g, 3, stream) })
+		})
+		couldNotMeasure(t, err, " 3 B more than gpumem can account for")
+	})
+}
+
+// allocReady allocates from the default pool, and waits until any stream may use the memory.
+func allocReady(g *cudatest.GPU, bytes, stream uintptr) uintptr {
+	address := g.Make("cuMemAllocAsync", bytes, stream)
+	g.Call("cuStreamSynchronize", stream)
+	return address
+}
+
+func TestWhatAnUnseenPoolHeldAlreadyIsNoDoubt(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		stream := g.Stream()
+		var pool uintptr
+		g.Source.Untraced(func() {
+			pool = g.Make("cuMemPoolCreate", placement(g, 0))
+			g.Make("cuMemAllocFromPoolAsync", KiB, pool, stream)
+		})
+		passes(t, measure(t, func() {
+			g.Call("cuMemFreeAsync", g.Make("cuMemAllocFromPoolAsync", 1, pool, stream), stream)
+		}))
+	})
+}
+
+func TestAllocationInMidCallIsNoDoubt(t *testing.T) {
+	cudatest.OnlySimulated(t)
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		stream := g.Stream()
+		closeCheck := openElsewhere(func() {})
+		// The driver has counted it when the check closes, and the ledger has not.
+		inMidCall(g, func() { equal(t, "the error", closeCheck().err, nil) }, "cuMemAllocAsync", cuda.Out, KiB, stream)
+	})
+}
+
+// An open capture keeps a check from waiting for the device, so the driver's answers are worth less.
+func TestLeakThatTheDriverCannotConfirmStaysALeak(t *testing.T) {
+	cudatest.OnlySimulated(t)
+	beginCapture := func(g *cudatest.GPU) { g.Call("cuStreamBeginCapture_v2", g.Stream(), cuda.CaptureRelaxed) }
+	slow := want{Env: simulating("slow-graphs"), Status: "PASS"}
+	children(t, map[string]scenario{
+		"its graph has not run yet": {slow, func(t *testing.T, g *cudatest.GPU) {
+			stream := g.Stream()
+			graph := g.Capture(stream, func() { g.Make("cuMemAllocAsync", KiB, stream) })
+			exec := g.Make("cuGraphInstantiateWithFlags", graph, 0)
+			beginCapture(g)
+			fails(t, measure(t, func() { g.Call("cuGraphLaunch", exec, stream) }), "leaked 1 KiB")
+		}},
+		"its context gives only errors": {want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+			other := g.In(g.NewContext(0))
+			fault := other.Kernel(cudatest.Kernels, "fault")
+			beginCapture(g)
+			fails(t, measure(t, func() {
+				other.Alloc(5)
+				other.Launch(fault, 0, 1, 1)
+				_, err := other.Try("cuCtxSynchronize")
+				cudatest.Contains(t, fmt.Sprint(err), "LAUNCH_FAILED")
+			}), "leaked 5 B")
+		}},
+	})
+}
