@@ -194,3 +194,16 @@ func TestPlainCheckSwitchesLaunchesOffAndLosesNothing(t *testing.T) {
 		}},
 	})
 }
+
+func TestQueuedCallCountsBeforeAGoroutinesNextCall(t *testing.T) {
+	g := cudatest.Open(t)
+	call := callsFrom(t, g, "on_thread")
+	r := measure(t, func() {
+		call("cuMemFree_v2", g.Alloc(100))
+		g.Free(g.Alloc(4 * MiB))
+		address, _ := call("cuMemAlloc_v2", cuda.Out, 1)
+		g.Free(address)
+	}, gpumemtest.MaxPeak(4*MiB))
+	passes(t, r)
+	omits(t, r, "no longer had")
+}
