@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
@@ -90,5 +91,48 @@ func TestGaugeModeIgnoresAnotherProcess(t *testing.T) {
 		g := cudatest.Open(t)
 		passes(t, measure(t, func() { hold(GiB) }))
 		fails(t, measure(t, func() { g.Buffer(64 * MiB); hold(0) }), "grew by 64 MiB")
+	})
+}
+
+func TestGaugeModeLetsNothingOffsetALeak(t *testing.T) {
+	gauged := want{Env: withoutCUPTI, Status: "PASS"}
+	children(t, map[string]scenario{
+		"older garbage": {gauged, func(t *testing.T, g *cudatest.GPU) {
+			abandon(g, 64*MiB)
+			fails(t, measure(t, func() { g.Buffer(64 * MiB) }), "grew by 64 MiB")
+		}},
+		"what an inner check permitted in the warm-up": {gauged, func(t *testing.T, g *cudatest.GPU) {
+			leak, warm := func() { g.Buffer(64 * MiB) }, false
+			fails(t, measure(t, func() {
+				if warm {
+					leak()
+					return
+				}
+				gpumemtest.Run(t, leak, gpumemtest.MaxLeak(128*MiB), gpumemtest.Grace(0))
+				warm = true
+			}, gpumemtest.Warmup(1)), "grew by 64 MiB")
+		}},
+	})
+}
+
+func TestGaugeModeDoubtsAFreeOnAnotherDevice(t *testing.T) {
+	cudatest.OnlySimulated(t) // it has two
+	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		second := g.In(g.Make("cuDevicePrimaryCtxRetain", 1))
+		older := second.Alloc(64 * MiB)
+		_, err := gpumemtest.Measure(func() { second.Free(older); g.Buffer(64 * MiB) }, gpumemtest.Grace(0))
+		couldNotMeasure(t, err, "freed older memory")
+	})
+}
+
+func TestGaugeModeTakesNoGrownStackForALeak(t *testing.T) {
+	cudatest.OnlySimulated(t) // whose stacks take exactly what their limit implies
+	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		deep, buffer := g.Kernel(cudatest.Kernels, "deep"), g.Buffer(KiB)
+		before := g.Make("cuCtxGetLimit", cuda.LimitStack)
+		passes(t, measure(t, func() { g.Launch(deep, 0, 1, 1, buffer, 0) }))
+		equal(t, "whether the stack grew", g.Make("cuCtxGetLimit", cuda.LimitStack) > before, true)
 	})
 }

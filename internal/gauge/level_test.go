@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/gauge"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/simcuda"
@@ -82,5 +83,18 @@ func TestLeakIsMeasuredOrDoubtedButNeverMissed(t *testing.T) {
 				t.Errorf("got %v and %v from %q", growth, why, counter)
 			}
 		})
+	}
+}
+
+func TestFreeMemoryIsNotTrustedBesideAnotherProcessThatDraws(t *testing.T) {
+	f := newFake(t)
+	pid := os.Getpid()
+	for drawing, shared := range map[int]bool{pid: false, pid + 1: true} {
+		f.play(script{pid: uint64(pid), prefix: gpu})
+		cudatest.Must(cuda.Open(f.path)).Invoke("fake_draw", uintptr(drawing))
+		_, _, why := gauge.GrowthIn(cuda.NewMeter(f.driver, cuda.NVML(f.path)), f.contexts[:], func() {})
+		if why.Is(doubt.SharedDevice) != shared {
+			t.Errorf("when %d draws and we are %d, the doubt is %v", drawing, pid, why)
+		}
 	}
 }

@@ -11,9 +11,16 @@ enum { TRULY = 1, NOT_SUPPORTED = 3, NOT_FOUND = 6, TOO_SMALL = 7 };
 static int (*push)(word), (*info)(uint64_t *, uint64_t *), (*pop)(word *);
 static word contexts[2];
 static struct script { uint64_t pid, figure, others, result; char prefix[8]; } script;
+static unsigned drawing; // the PID of a graphics process, or 0
 
 int fake_start(void *pusher, void *informer, void *popper, word first, word second, const struct script *s) {
 	push = pusher, info = informer, pop = popper, contexts[0] = first, contexts[1] = second, script = *s;
+	drawing = 0;
+	return 0;
+}
+
+int fake_draw(unsigned pid) {
+	drawing = pid;
 	return 0;
 }
 
@@ -45,4 +52,9 @@ int nvmlDeviceGetComputeRunningProcesses_v2(word device, unsigned *count, struct
 	return result;
 }
 
-int nvmlDeviceGetGraphicsRunningProcesses_v2(void) { return NOT_SUPPORTED; }
+int nvmlDeviceGetGraphicsRunningProcesses_v2(word device, unsigned *count, struct process *list) {
+	if (!drawing) return NOT_SUPPORTED;
+	*count = 1;
+	list[0] = (struct process){drawing, 1 << 30};
+	return 0;
+}
