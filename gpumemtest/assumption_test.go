@@ -115,3 +115,14 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 		})
 	}
 }
+
+// Some are tested only by a check, and some only by a garbage collection.
+func TestEveryAssumptionHoldsAfterACheck(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS", Omits: []string{"gpumem relies on"}}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		gpumemtest.Run(t, func() { abandon(g, 1) })
+		for _, a := range goruntime.Broken() {
+			t.Errorf("%s does not hold", a.Name)
+		}
+	})
+}
