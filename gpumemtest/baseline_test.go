@@ -67,7 +67,110 @@ func TestBaseline(t *testing.T) {
 }
 
 func TestMeasureTakesNoBaseline(t *testing.T) {
-	if _, err := gpumemtest.Measure(func() {}, gpumemtest.Baseline()); err == nil || !strings.Contains(err.Error(), "use Run") {
+	_, err := gpumemtest.Measure(func() {}, gpumemtest.Baseline())
+	if err == nil || !strings.Contains(err.Error(), "use Run") {
 		t.Errorf("the error is %v", err)
 	}
+}
+
+// recordingTests are a user's tests. Pruning needs a run without -run, which this binary cannot give.
+const recordingTests = `package model
+
+import (
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/gpumem/gpumem/cudaglue"
+	"github.com/gpumem/gpumem/gpumemtest"
+)
+
+var options = []gpumemtest.Option{gpumemtest.Baseline(), gpumemtest.Grace(0), gpumemtest.MaxPeak(64)}
+
+func work(t *testing.T, gpu *cudaglue.Context) {
+	p, _ := gpu.Alloc(int64(setting("BYTES")))
+	gpu.Free(p)
+	for range setting("STREAMS") {
+		gpu.NewStream()
+	}
+	switch os.Getenv("END") {
+	case "error":
+		t.Error("wrong answer")
+	case "skip":
+		t.Skip("no data")
+	}
+}
+
+func setting(name string) int {
+	n, _ := strconv.Atoi(os.Getenv(name))
+	return n
+}
+
+func TestModel(t *testing.T) {
+	gpu := cudaglue.ForTest(t)
+	t.Run("check", func(t *testing.T) {
+		gpumemtest.Check(t, options...)
+		work(t, gpu)
+	})
+	if os.Getenv("END") == "fatal" {
+		t.Fatal("wrong answer")
+	}
+	if testing.Short() || os.Getenv("END") == "early" {
+		return
+	}
+	t.Run("run", func(t *testing.T) {
+		gpumemtest.Run(t, func() { work(t, gpu) }, options...)
+	})
+}
+`
+
+func TestUpdateChangesOnlyWhatASoundRunShows(t *testing.T) {
+	t.Parallel()
+	m := cudatest.NewModule(t, map[string]string{"model_test.go": recordingTests})
+	output, status := m.Run(nil, "go", "test", "-c", "-o", "model.test")
+	if status != 0 {
+		t.Fatal(output)
+	}
+	run := func(t *testing.T, env string, wantStatus int, flags ...string) (output, record string) {
+		t.Helper()
+		output, status := m.Run(strings.Fields("BYTES=8 "+env), filepath.Join(m.Dir, "model.test"), flags...)
+		if status != wantStatus {
+			t.Fatalf("with %s, the status is %d, want %d:\n%s", env, status, wantStatus, output)
+		}
+		return output, string(cudatest.Must(os.ReadFile(filepath.Join(m.Dir, baseline.Name))))
+	}
+	_, original := run(t, "GPUMEM_UPDATE=1", 0)
+	cudatest.Contains(t, original, `"TestModel/check" 1 sim peak 8`, `"TestModel/run" 1 sim peak 8`)
+
+	for name, c := range map[string]struct {
+		env    string
+		flags  []string
+		status int
+	}{
+		"a failed test is not recorded":   {env: "BYTES=16 END=error", status: 1},
+		"a skipped test is not recorded":  {env: "BYTES=16 END=skip"},
+		"a broken budget is not recorded": {env: "BYTES=65", status: 1},
+		"a failure prunes nothing":        {env: "END=fatal", status: 1},
+		"-run prunes nothing":             {flags: []string{"-test.run=TestModel/check"}},
+		"-skip prunes nothing":            {flags: []string{"-test.skip=TestModel/run"}},
+		"-short prunes nothing":           {flags: []string{"-test.short"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m.Write(baseline.Name, original)
+			_, record := run(t, "GPUMEM_UPDATE=1 "+c.env, c.status, c.flags...)
+			equal(t, "the record", record, original)
+		})
+	}
+	t.Run("a full run prunes a subtest that is gone", func(t *testing.T) {
+		m.Write(baseline.Name, original)
+		_, record := run(t, "GPUMEM_UPDATE=1 END=early", 0)
+		kept, _, _ := strings.Cut(original, `"TestModel/run"`)
+		equal(t, "the record", record, kept)
+	})
+	t.Run("leaked handles are recorded, and one more fails", func(t *testing.T) {
+		run(t, "STREAMS=2 GPUMEM_UPDATE=1", 0)
+		run(t, "STREAMS=2", 0)
+		output, _ := run(t, "STREAMS=3", 1)
+		cudatest.Contains(t, output, "- leaked-handles 2 in ", "+ leaked-handles 3 in ")
+	})
 }
