@@ -49,6 +49,8 @@ func TestChangedGoStillJudgesAPlainTest(t *testing.T) {
 func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 	t.Parallel()
 	doubted := want{Status: "SKIP", Says: []string{"could not measure"}}
+	pass, fail := want{Status: "PASS"}, want{Status: "FAIL"}
+	panics := want{Status: "FAIL", Exit: 2, Says: []string{"panic: oops"}}
 	leavesWorkOut := func(t *testing.T, g *cudatest.GPU) {
 		do := worker(t)
 		gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.OwnGoroutines())
@@ -76,10 +78,10 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 		"left out, without ids in C": {goruntime.GoroutineRecord, doubted, leavesWorkOut},
 		"a finalizer's root":         {goruntime.FinalizerRoots, doubted, explicitFree},
 		"a goroutine's root":         {goruntime.GoroutineRoots, doubted, explicitFree},
-		"finalizers still get their time": {goruntime.FinalizerCounts, want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+		"finalizers still get their time": {goruntime.FinalizerCounts, pass, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() { abandon(g, 1) })
 		}},
-		"a finalizer may have asked a worker": {goruntime.FinalizerCounts, doubted, func(t *testing.T, g *cudatest.GPU) {
+		"a finalizer may use a worker": {goruntime.FinalizerCounts, doubted, func(t *testing.T, g *cudatest.GPU) {
 			do := worker(t)
 			gpumemtest.Run(t, func() {
 				runtime.AddCleanup(new(*int), func(address uintptr) { do(func() { g.Free(address) }) }, g.Alloc(1))
@@ -92,7 +94,7 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 			do := worker(t)
 			gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
 		}},
-		"but an ended goroutine is its own": {goruntime.ParallelFlag, want{Status: "FAIL"}, func(t *testing.T, g *cudatest.GPU) {
+		"but an ended goroutine is its own": {goruntime.ParallelFlag, fail, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() { onGoroutine(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
 		}},
 		"parallel subtests of a block": {goruntime.SubtestList, doubted, func(t *testing.T, g *cudatest.GPU) {
@@ -100,7 +102,7 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 				t.Run("sub", func(t *testing.T) { t.Parallel(); g.Alloc(1) })
 			})
 		}},
-		"a doubt loses no panic": {goruntime.PanicFrames, want{Status: "FAIL", Exit: 2, Says: []string{"panic: oops"}}, func(t *testing.T, g *cudatest.GPU) {
+		"a doubt loses no panic": {goruntime.PanicFrames, panics, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Check(t, gpumemtest.MaxCopied(0))
 			launchEditedGraph(g)
 			panic("oops")

@@ -30,7 +30,8 @@ func TestDriverCorrectsABrokenModel(t *testing.T) {
 			before := gpumemtest.TakeSnapshot(t)
 			_, err := gpumemtest.Measure(func() { unseen(block) })
 			couldNotMeasure(t, err, says+" than gpumem can account for")
-			cudatest.Contains(t, gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t)), "could not measure: the trace missed something")
+			diff := gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t))
+			cudatest.Contains(t, diff, "could not measure: the trace missed something")
 			passes(t, measure(t, func() {}))
 		}
 	})
@@ -70,7 +71,8 @@ func (p *program) allocate(stream uintptr, ways int) (address uintptr) {
 
 func (p *program) free() {
 	p.Call("cuCtxSynchronize")
-	live := slices.DeleteFunc(slices.Sorted(maps.Keys(p.sizes)), func(address uintptr) bool { return !p.alive(address) })
+	addresses := slices.Sorted(maps.Keys(p.sizes))
+	live := slices.DeleteFunc(addresses, func(address uintptr) bool { return !p.alive(address) })
 	if len(live) > 0 {
 		p.Call([]string{"cuMemFree_v2", "cuMemFreeAsync"}[p.IntN(2)], pick(p, live), pick(p, p.streams))
 	}

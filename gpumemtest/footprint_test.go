@@ -20,13 +20,15 @@ func near(t *testing.T, what string, got, want gpumemtest.Bytes) {
 
 func TestFootprint(t *testing.T) {
 	pass, roomy := want{Status: "PASS", Then: cudatest.Show}, gpumemtest.MaxFootprint(4*GiB)
+	gauged := want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"MaxFootprint"}}
 	children(t, map[string]scenario{
 		"a spike counts": {pass, func(t *testing.T, g *cudatest.GPU) {
 			spike := func() { g.Free(g.Alloc(256 * MiB)) }
 			r := measure(t, spike, roomy)
 			passes(t, r)
 			equal(t, "the footprint", *r.Footprint, gpumemtest.Footprint{Peak: 256 * MiB})
-			fails(t, measure(t, spike, gpumemtest.MaxFootprint(255*MiB)), "rose by 256 MiB; MaxFootprint is 255 MiB", "256 MiB asked for", "footprint_test.go")
+			fails(t, measure(t, spike, gpumemtest.MaxFootprint(255*MiB)),
+				"rose by 256 MiB; MaxFootprint is 255 MiB", "256 MiB asked for", "footprint_test.go")
 			equal(t, "the footprint that nobody asked for", measure(t, spike).Footprint, nil)
 		}},
 		"pools count, whatever ran before": {pass, func(t *testing.T, g *cudatest.GPU) {
@@ -55,7 +57,8 @@ func TestFootprint(t *testing.T) {
 			notes(t, r, "grew by 192 MiB that nothing explains", "added 64 MiB, 64 MiB, 64 MiB", "does not level off")
 			calls := 0
 			r = measure(t, func() {
-				if calls++; calls == 1 {
+				calls++
+				if calls == 1 {
 					hide()
 				}
 			}, gpumemtest.Runs(4), gpumemtest.MaxFootprint(MiB))
@@ -69,7 +72,7 @@ func TestFootprint(t *testing.T) {
 			couldNotMeasure(t, other.err, "MaxFootprint: another test used the GPU")
 			equal(t, "the footprint", other.Footprint, nil)
 		}},
-		"gauge mode is a doubt": {want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"MaxFootprint"}}, func(t *testing.T, _ *cudatest.GPU) {
+		"gauge mode is a doubt": {gauged, func(t *testing.T, _ *cudatest.GPU) {
 			gpumemtest.Run(t, func() {}, roomy)
 		}},
 	})
@@ -89,9 +92,11 @@ func TestChartDrawsTheFootprint(t *testing.T) {
 		if len(charts) != 1 {
 			t.Fatalf("the charts are %q", charts)
 		}
-		cudatest.Contains(t, string(cudatest.Must(os.ReadFile(charts[0]))), "real memory rose by 64 MiB", "MaxFootprint 1 MiB")
+		chart := string(cudatest.Must(os.ReadFile(charts[0])))
+		cudatest.Contains(t, chart, "real memory rose by 64 MiB", "MaxFootprint 1 MiB")
 	}
-	cudatest.Child(t, want{Flags: []string{"-test.artifacts", "-test.outputdir=" + dir}, Status: "FAIL", Then: inspect}, func(t *testing.T) {
+	flags := []string{"-test.artifacts", "-test.outputdir=" + dir}
+	cudatest.Child(t, want{Flags: flags, Status: "FAIL", Then: inspect}, func(t *testing.T) {
 		g := cudatest.Open(t)
 		gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) }, gpumemtest.MaxFootprint(MiB))
 	})

@@ -25,12 +25,16 @@ func TestGaugeModeUnderComputeSanitizer(t *testing.T) {
 	t.Run("falls back", func(t *testing.T) {
 		cudatest.Child(t, want{Under: under, Status: "PASS", Says: []string{"holds CUPTI"}}, func(t *testing.T) {
 			g := cudatest.Open(t)
-			equal(t, "Method", gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) }, gpumemtest.Warmup(1)).Method, gpumemtest.Gauge)
+			r := gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) }, gpumemtest.Warmup(1))
+			equal(t, "Method", r.Method, gpumemtest.Gauge)
 			fails(t, measure(t, func() { g.Buffer(64 * MiB) }), "this process's memory grew by")
 		})
 	})
 	t.Run("fails in GPU CI", func(t *testing.T) {
-		w := want{Under: under, Env: []string{"GPUMEM_DEVICE=gpu"}, Status: "FAIL", Says: []string{"holds CUPTI", "GPUMEM_CUPTI=off"}}
+		w := want{
+			Under: under, Env: []string{"GPUMEM_DEVICE=gpu"},
+			Status: "FAIL", Says: []string{"holds CUPTI", "GPUMEM_CUPTI=off"},
+		}
 		cudatest.Child(t, w, func(t *testing.T) { cudatest.Open(t); gpumemtest.Check(t) })
 	})
 }
@@ -41,7 +45,8 @@ func gaugeVerdicts(t *testing.T) {
 	clean := gpumemtest.Run(t, func() { g.Free(g.Alloc(64 * MiB)) })
 	equal(t, "Method", clean.Method, gpumemtest.Gauge)
 	equal(t, "Resolution", clean.Resolution, 2*MiB)
-	notes(t, clean, "not exact: Peak, Copies, Allocs, Allocated, Pinned and Finalized, unknown: counters do not show that")
+	notes(t, clean,
+		"not exact: Peak, Copies, Allocs, Allocated, Pinned and Finalized, unknown: counters do not show that")
 
 	leak := func() { g.Buffer(64 * MiB) }
 	before := gpumemtest.TakeSnapshot(t)
@@ -51,13 +56,15 @@ func gaugeVerdicts(t *testing.T) {
 	passes(t, measure(t, leak, gpumemtest.MaxLeak(128*MiB)))
 	passes(t, measure(t, func() { gpumemtest.Run(t, leak, gpumemtest.MaxLeak(128*MiB)) }))
 	passes(t, measure(t, func() { abandon(g, 64*MiB) }))
-	passes(t, measure(t, func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 64*MiB, stream), stream) }, gpumemtest.Warmup(1)))
+	usePool := func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 64*MiB, stream), stream) }
+	passes(t, measure(t, usePool, gpumemtest.Warmup(1)))
 	fails(t, measure(t, leak, gpumemtest.Warmup(1)), "grew by 64 MiB", "warm-up kept 64 MiB")
 
 	for says, option := range map[string]gpumemtest.Option{
-		"MaxPeak": gpumemtest.MaxPeak(GiB), "MaxAllocs": gpumemtest.MaxAllocs(1), "MaxAllocBytes": gpumemtest.MaxAllocBytes(1),
-		"MaxCopied": gpumemtest.MaxCopied(1), "ExplicitFree": gpumemtest.ExplicitFree(),
-		"DeviceHeap": gpumemtest.DeviceHeap(), "Traffic": gpumemtest.Traffic(),
+		"MaxPeak": gpumemtest.MaxPeak(GiB), "MaxAllocs": gpumemtest.MaxAllocs(1),
+		"MaxAllocBytes": gpumemtest.MaxAllocBytes(1), "MaxCopied": gpumemtest.MaxCopied(1),
+		"ExplicitFree": gpumemtest.ExplicitFree(), "DeviceHeap": gpumemtest.DeviceHeap(),
+		"Traffic": gpumemtest.Traffic(),
 	} {
 		_, err := gpumemtest.Measure(func() {}, option)
 		couldNotMeasure(t, err, says)

@@ -25,7 +25,9 @@ func caller(t *testing.T, library *cuda.Library) func(name string, args ...uintp
 }
 
 func nativeLibrary(t *testing.T) func(name string, args ...uintptr) {
-	return startNative(t, cudatest.Open(t), cudatest.Build(t, "libnative.so.1", "cc", "-O2", "-fPIC", "testdata/native.c", "-lpthread"))
+	g := cudatest.Open(t)
+	library := cudatest.Build(t, "libnative.so.1", "cc", "-O2", "-fPIC", "testdata/native.c", "-lpthread")
+	return startNative(t, g, library)
 }
 
 func TestNativeLeakNamesItsLibrary(t *testing.T) {
@@ -34,16 +36,20 @@ func TestNativeLeakNamesItsLibrary(t *testing.T) {
 	line := nextLine()
 	leak := func() { call("native_work", 5, 0) }
 	fails(t, measure(t, leak), "leaked 5 B", "native_work", "libnative.so.1", line)
-	for name, leaked := range map[string]gpumemtest.Bytes{"libnative.so.1": 0, "libnative.so": 0, "libnative": 0, "libnat": 5} {
+	for name, leaked := range map[string]gpumemtest.Bytes{
+		"libnative.so.1": 0, "libnative.so": 0, "libnative": 0, "libnat": 5,
+	} {
 		equal(t, "what leaked despite "+name, measure(t, leak, gpumemtest.IgnoreLeak(name)).Leaked, leaked)
 	}
 
 	passes(t, measure(t, func() { call("native_work_on_threads", 50, 1) }, gpumemtest.Runs(4)))
-	fails(t, measure(t, func() { call("native_work_on_threads", 50, 0) }), "leaked 50 B in 50 allocations", "libnative.so.1", "a stray")
+	r := measure(t, func() { call("native_work_on_threads", 50, 0) })
+	fails(t, r, "leaked 50 B in 50 allocations", "libnative.so.1", "a stray")
 }
 
 func TestSimulatorRefusesToHideARealDriver(t *testing.T) {
-	cudatest.Child(t, want{Env: []string{"GPUMEM_DEVICE=sim"}, Status: "FAIL", Says: []string{"has loaded a real libcuda.so.1"}}, func(t *testing.T) {
+	w := want{Env: []string{"GPUMEM_DEVICE=sim"}, Status: "FAIL", Says: []string{"has loaded a real libcuda.so.1"}}
+	cudatest.Child(t, w, func(t *testing.T) {
 		cudatest.Open(t)
 		gpumemtest.Run(t, func() {
 			cudatest.Build(t, "libcuda.so.1", "cc", "-fPIC", "-Wl,-soname,libcuda.so.1", "testdata/native.c")

@@ -21,8 +21,11 @@ type foreignCall struct {
 	result   uintptr
 }
 
-// callsFrom returns a way to call the driver from a place. A first argument of cuda.Out gives the handle.
-func callsFrom(t *testing.T, g *cudatest.GPU, place string, flags ...string) func(name string, args ...uintptr) (out uintptr, result int) {
+// driverCall calls a driver function. A first argument of cuda.Out gives the handle.
+type driverCall func(name string, args ...uintptr) (out uintptr, result int)
+
+// callsFrom returns a way to call the driver from a place.
+func callsFrom(t *testing.T, g *cudatest.GPU, place string, flags ...string) driverCall {
 	library := cudatest.Build(t, "libthreads.so", "cc", append(flags, "-fPIC", "testdata/threads.c", "-lpthread")...)
 	run := caller(t, library)
 	run("threads_start", g.Driver.Symbol("cuCtxSetCurrent"), g.Context)
@@ -31,7 +34,8 @@ func callsFrom(t *testing.T, g *cudatest.GPU, place string, flags ...string) fun
 		defer pins.Release()
 		c, out := &foreignCall{function: g.Driver.Symbol(name)}, new(uintptr)
 		for i, arg := range args {
-			if c.args[i] = arg; arg == cuda.Out {
+			c.args[i] = arg
+			if arg == cuda.Out {
 				c.args[i] = cuda.Pin(&pins, out)
 			}
 		}
@@ -51,7 +55,8 @@ func callsFrom(t *testing.T, g *cudatest.GPU, place string, flags ...string) fun
 // onDoomedThread runs f on a thread that ends with its goroutine, which the main thread would not.
 func onDoomedThread(f func()) {
 	onGoroutine(func() {
-		if runtime.LockOSThread(); syscall.Gettid() != os.Getpid() {
+		runtime.LockOSThread()
+		if syscall.Gettid() != os.Getpid() {
 			f()
 			return
 		}
@@ -75,7 +80,8 @@ func TestCallsFromWhereGoCannotBeEntered(t *testing.T) {
 
 func TestQueuedEventsKeepTheirParameters(t *testing.T) {
 	g := cudatest.Open(t)
-	call, stream, kernel, host := callsFrom(t, g, "on_thread"), g.Stream(), g.Kernel(cudatest.Kernels, "nothing"), cudatest.Ref(g, new([64]byte))
+	call, stream := callsFrom(t, g, "on_thread"), g.Stream()
+	kernel, host := g.Kernel(cudatest.Kernels, "nothing"), cudatest.Ref(g, new([64]byte))
 	r := measure(t, func() {
 		shape := &cuda.Array2D{Width: 8, Format: cuda.FormatFloat, Channels: 1}
 		call("cuArrayCreate_v2", cuda.Out, cudatest.Ref(g, shape))
@@ -111,7 +117,8 @@ func TestQueuedEventsKeepTheirParameters(t *testing.T) {
 func TestCodeWithoutUnwindingTablesKeepsItsGoStack(t *testing.T) {
 	g := cudatest.Open(t)
 	call := callsFrom(t, g, "directly", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
-	fails(t, measure(t, func() { call("cuMemAlloc_v2", cuda.Out, 5) }, gpumemtest.OwnGoroutines()), "leaked 5 B", "threads_test.go")
+	r := measure(t, func() { call("cuMemAlloc_v2", cuda.Out, 5) }, gpumemtest.OwnGoroutines())
+	fails(t, r, "leaked 5 B", "threads_test.go")
 }
 
 func TestForkedChildIsLeftAlone(t *testing.T) {
@@ -135,8 +142,15 @@ const loader = `package model
 #cgo nocallback leak
 #include <pthread.h>
 #include <stdint.h>
-int cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *), cuMemAlloc_v2(uint64_t *, uint64_t), cuMemFree_v2(uint64_t);
-static void leak(void) { void *ctx; uint64_t p; cuDevicePrimaryCtxRetain(&ctx, 0); cuCtxSetCurrent(ctx); cuMemAlloc_v2(&p, 4096); }
+int cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *);
+int cuMemAlloc_v2(uint64_t *, uint64_t), cuMemFree_v2(uint64_t);
+static void leak(void) {
+	void *ctx;
+	uint64_t p;
+	cuDevicePrimaryCtxRetain(&ctx, 0);
+	cuCtxSetCurrent(ctx);
+	cuMemAlloc_v2(&p, 4096);
+}
 static void *work(void *frees) { leak(); for (uintptr_t i = 0; i < (uintptr_t)frees; i++) cuMemFree_v2(0); return 0; }
 static void load(uintptr_t frees) { pthread_t t; pthread_create(&t, 0, work, (void *)frees); pthread_join(t, 0); }
 */
@@ -149,9 +163,15 @@ func TestInitAndNocallbackAndAFullQueue(t *testing.T) {
 	t.Parallel()
 	m := cudatest.NewModule(t, map[string]string{"model.go": loader, "model_test.go": `package model
 import ("fmt"; "os"; "strconv"; "testing"; "github.com/gpumem/gpumem/gpumemtest")
-func report(what string, f func(), opts ...gpumemtest.Option) { r, err := gpumemtest.Measure(f, append(opts, gpumemtest.Grace(0))...); fmt.Println(what, r.Leaked, err) }
+func report(what string, f func(), opts ...gpumemtest.Option) {
+	r, err := gpumemtest.Measure(f, append(opts, gpumemtest.Grace(0))...)
+	fmt.Println(what, r.Leaked, err)
+}
 func init() { frees, _ := strconv.Atoi(os.Getenv("FREES")); report("init", func() { load(frees) }) }
-func TestIt(t *testing.T) { report("nocallback", leak, gpumemtest.OwnGoroutines()); report("busy", func() { load(2000000) }) }`})
+func TestIt(t *testing.T) {
+	report("nocallback", leak, gpumemtest.OwnGoroutines())
+	report("busy", func() { load(2000000) })
+}`})
 	env := cudatest.SharedSimulator(t)
 	output, _ := m.Run(env, "go", "test", "-timeout=60s")
 	cudatest.Contains(t, output, "init 4 KiB <nil>", "nocallback 4 KiB <nil>", "busy 4 KiB <nil>")
@@ -166,6 +186,7 @@ func TestPlainCheckSwitchesLaunchesOffAndLosesNothing(t *testing.T) {
 			g.Launch(kernel, 0, 1, 1)
 		}
 	}
+	grown := want{Status: "PASS", Says: []string{"launching a kernel made the driver grow each thread's stack"}}
 	children(t, map[string]scenario{
 		"a fault": {want{Status: "FAIL", Says: []string{"reported an error"}}, func(t *testing.T, g *cudatest.GPU) {
 			other := g.In(g.NewContext(0))
@@ -174,7 +195,7 @@ func TestPlainCheckSwitchesLaunchesOffAndLosesNothing(t *testing.T) {
 			busy(g)
 			other.Launch(fault, 0, 1, 1)
 		}},
-		"a grown stack": {want{Status: "PASS", Says: []string{"launching a kernel made the driver grow each thread's stack"}}, func(t *testing.T, g *cudatest.GPU) {
+		"a grown stack": {grown, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Check(t)
 			busy(g)
 			g.Launch(g.Kernel(cudatest.Kernels, "deep"), 0, 1, 1, g.Buffer(KiB), 0)
@@ -189,7 +210,8 @@ func TestPlainCheckSwitchesLaunchesOffAndLosesNothing(t *testing.T) {
 				}
 			})
 			busy(g)
-			r := gpumemtest.Run(t, func() { launchAndDestroy(g, graph, 0, stream, 1); busy(g) }, gpumemtest.IgnoreHandles("github.com/gpumem/gpumem/internal/suite/cudatest.(*GPU).Kernel"))
+			ignoreModules := gpumemtest.IgnoreHandles("github.com/gpumem/gpumem/internal/suite/cudatest.(*GPU).Kernel")
+			r := gpumemtest.Run(t, func() { launchAndDestroy(g, graph, 0, stream, 1); busy(g) }, ignoreModules)
 			equal(t, "the launches", r.Kernels[0].Launches, 300)
 		}},
 	})

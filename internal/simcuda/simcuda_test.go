@@ -11,7 +11,8 @@ import (
 
 func TestSimulatorMatchesHeaders(t *testing.T) {
 	const own = cudatest.Headers(".")
-	functions := regexp.MustCompile(`(?m)^(?:FUNCTION|TWIN)\((\w+),.* "(\d+)"`).FindAllStringSubmatch(own.Read(t, "functions.h"), -1)
+	declaration := regexp.MustCompile(`(?m)^(?:FUNCTION|TWIN)\((\w+),.* "(\d+)"`)
+	functions := declaration.FindAllStringSubmatch(own.Read(t, "functions.h"), -1)
 	results, _, _ := strings.Cut(own.Read(t, "sim.h"), "#define TRY")
 	_, results, _ = strings.Cut(results, "OK = 0,")
 	checked := map[string]bool{}
@@ -29,7 +30,8 @@ func TestSimulatorMatchesHeaders(t *testing.T) {
 			}
 			checked[name] = true
 			fields := regexp.MustCompile(`(\w+);`).FindAllStringSubmatch(match[1], -1)
-			conditions = append(conditions, fmt.Sprintf("/* %s's arguments */ %d == %d", name, len(fields), len(widths)))
+			sameCount := fmt.Sprintf("/* %s's arguments */ %d == %d", name, len(fields), len(widths))
+			conditions = append(conditions, sameCount)
 			for i, field := range fields[:min(len(fields), len(widths))] {
 				conditions = append(conditions, fmt.Sprintf("WIDTH(%s_params, %s) == %c", name, field[1], widths[i]))
 			}
