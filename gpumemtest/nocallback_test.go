@@ -51,7 +51,7 @@ var hidden = os.Getenv("HIDE")
 func init() {
 	switch hidden {
 	case "id":
-		idOffset = func() uintptr { return findID(func(uintptr) uint64 { return 0 }) }
+		searchedWord = func(uintptr) uint64 { return 0 }
 	case "frames":
 		cgoCaller = "runtime.renamed"
 	}

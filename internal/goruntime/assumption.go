@@ -28,8 +28,15 @@ type Assumption struct {
 	lateTest func(fail func())
 
 	tested sync.Once
-	failed atomic.Bool
+	state  atomic.Int32
 }
+
+// The states of an assumption.
+const (
+	untested = iota
+	holding
+	failed
+)
 
 // Assumptions lists them all, in the order of the table in docs/how-it-works.md.
 var Assumptions = []*Assumption{
@@ -43,13 +50,16 @@ var Assumptions = []*Assumption{
 }
 
 // Holds reports whether the assumption has passed its tests so far.
-func (a *Assumption) Holds() bool {
+// Each driver call asks several times, so the usual answer takes one load, which the compiler inlines.
+func (a *Assumption) Holds() bool { return a.state.Load() == holding || a.holdsOnceTested() }
+
+func (a *Assumption) holdsOnceTested() bool {
 	a.tested.Do(a.test)
-	return !a.failed.Load()
+	return a.state.Load() == holding
 }
 
 // Fail records that the assumption does not hold, for the rest of the process's life.
-func (a *Assumption) Fail() { a.failed.Store(true) }
+func (a *Assumption) Fail() { a.state.Store(failed) }
 
 func (a *Assumption) test() {
 	if a.selfTest != nil && !passes(a.selfTest) {
@@ -58,6 +68,7 @@ func (a *Assumption) test() {
 	if a.lateTest != nil {
 		a.lateTest(a.Fail)
 	}
+	a.state.CompareAndSwap(untested, holding)
 }
 
 func passes(selfTest func() bool) (passed bool) {

@@ -27,7 +27,8 @@ func retest(t *testing.T, some ...*Assumption) {
 	Broken() // or a later call would test the others in a Go that a test has changed
 	for _, a := range some {
 		a.tested = sync.Once{}
-		t.Cleanup(func() { a.failed.Store(false) })
+		a.state.Store(untested)
+		t.Cleanup(func() { a.state.Store(holding) })
 	}
 }
 
@@ -74,7 +75,8 @@ func TestSelfTestNoticesAChangedGo(t *testing.T) {
 		{
 			GoroutineRecord,
 			func(t *testing.T) {
-				set(t, &idOffset, func() uintptr { return findID(func(uintptr) uint64 { return printedID() }) })
+				set(t, &idOffset, 0) // so that it is put back
+				set(t, &searchedWord, func(uintptr) uint64 { return printedID() })
 			},
 			func() bool { return Goroutine() == printedID() && IDOffset() == 0 },
 		},
@@ -118,8 +120,8 @@ func TestSelfTestNoticesAChangedGo(t *testing.T) {
 		{
 			AllocsPerRunCode,
 			func(t *testing.T) {
-				elsewhere := reflect.ValueOf(testing.Short).Pointer()
-				set(t, &allocsPerRun, func() codeRange { return codeOf("testing.AllocsPerRun", elsewhere) })
+				set(t, &allocsPerRunCode, codeRange{}) // so that it is put back
+				set(t, &allocsPerRun, any(testing.Short))
 			},
 			nil,
 		},
@@ -205,7 +207,7 @@ func TestNocallbackFlagMustBeTheOnlyByteThatChanges(t *testing.T) {
 
 func TestCallOfCThatReturnsElsewhereFailsItsAssumption(t *testing.T) {
 	retest(t, CgoCalls)
-	offset := TestCgoCalls(CgoSample{ReturnPC: reflect.ValueOf(Broken).Pointer(), HoldsRecord: true})
+	offset := VerifyCgoCalls(CgoSample{ReturnPC: reflect.ValueOf(Broken).Pointer(), HoldsRecord: true})
 	if offset != 0 || CgoCalls.Holds() {
 		t.Errorf("it holds, with the offset %d", offset)
 	}
@@ -213,7 +215,7 @@ func TestCallOfCThatReturnsElsewhereFailsItsAssumption(t *testing.T) {
 
 func TestCallbackWithoutCgosFramesFailsBothAssumptions(t *testing.T) {
 	retest(t, CgoFrames, CallbackFrames)
-	TestCallback()
+	VerifyCallback()
 	if CgoFrames.Holds() || runtime.GOARCH == "amd64" && CallbackFrames.Holds() {
 		t.Error("a call from Go was taken for a callback from C")
 	}

@@ -30,8 +30,8 @@ type CgoSample struct {
 	CopyRecord func(nocallback bool) [RecordBytes]byte
 }
 
-// TestCgoCalls tests CgoCalls. It returns the offset of the nocallback flag in a goroutine's record, or 0 if it fails.
-func TestCgoCalls(sample CgoSample) (nocallbackOffset uintptr) {
+// VerifyCgoCalls tests CgoCalls. It returns the offset of the nocallback flag in a goroutine's record, or 0 if it fails.
+func VerifyCgoCalls(sample CgoSample) (nocallbackOffset uintptr) {
 	f := runtime.FuncForPC(sample.ReturnPC)
 	if CgoCalls.Holds() && sample.HoldsRecord && f != nil && strings.HasPrefix(f.Name(), "runtime.asmcgocall") {
 		nocallbackOffset = findNocallback(sample.CopyRecord)
@@ -66,8 +66,8 @@ var CgoFrames = &Assumption{
 	Cost: "baselines cannot be recorded, and known leaks cannot be compared",
 }
 
-// TestCallback tests CgoFrames and CallbackFrames. It must run in a callback from C that a shallow Go stack led to.
-func TestCallback() {
+// VerifyCallback tests CgoFrames and CallbackFrames. It must run in a callback from C that a shallow Go stack led to.
+func VerifyCallback() {
 	frames := shallowStack()
 	if !hasCgoStub(frames) {
 		CgoFrames.Fail()

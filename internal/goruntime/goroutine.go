@@ -1,9 +1,5 @@
 package goruntime
 
-import (
-	"sync"
-)
-
 // GoroutineIDs is that a traceback starts with an id which no other goroutine ever has.
 var GoroutineIDs = &Assumption{
 	Name: "goroutine ids",
@@ -17,15 +13,23 @@ var GoroutineIDs = &Assumption{
 
 // GoroutineRecord is that the id can be read from the runtime's record of a goroutine, which C can do too.
 var GoroutineRecord = &Assumption{
-	Name:     "the place of a goroutine's id",
-	Cost:     "calls are slower, and those made in init or beneath #cgo nocallback count as strays",
-	selfTest: func() bool { return idOffset() != 0 },
+	Name: "the place of a goroutine's id",
+	Cost: "calls are slower, and those made in init or beneath #cgo nocallback count as strays",
+	selfTest: func() bool {
+		idOffset = findID(searchedWord)
+		return idOffset != 0
+	},
 }
+
+var (
+	idOffset     uintptr         // read it only if GoroutineRecord holds
+	searchedWord = goroutineWord // a variable for the tests
+)
 
 // Goroutine returns the caller's goroutine id.
 func Goroutine() uint64 {
 	if GoroutineRecord.Holds() {
-		return goroutineWord(idOffset())
+		return goroutineWord(idOffset)
 	}
 	return printedID()
 }
@@ -33,7 +37,7 @@ func Goroutine() uint64 {
 // IDOffset returns where the runtime's record of a goroutine holds its id, or 0 if that is not known.
 func IDOffset() uintptr {
 	if GoroutineRecord.Holds() {
-		return idOffset()
+		return idOffset
 	}
 	return 0
 }
@@ -46,8 +50,6 @@ func printedID() uint64 {
 	text := make([]byte, 64)
 	return parseID(text[:printStacks(text, false)])
 }
-
-var idOffset = sync.OnceValue(func() uintptr { return findID(goroutineWord) })
 
 // findID returns the offset of the one word that holds the printed id in several goroutines, or 0.
 func findID(wordAt func(offset uintptr) uint64) uintptr {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"reflect"
 	"runtime"
-	"sync"
 	"testing"
 	"time"
 )
@@ -91,17 +90,20 @@ func isMonotonic(t time.Time) bool { return t != t.Round(0) } //nolint:staticche
 
 // AllocsPerRunCode is that the addresses of a function's code can be found from its value.
 var AllocsPerRunCode = &Assumption{
-	Name:     "the place of testing.AllocsPerRun's code",
-	Cost:     "testing.AllocsPerRun may count allocations of gpumem's own",
-	selfTest: func() bool { return allocsPerRun().size > 0 },
+	Name: "the place of testing.AllocsPerRun's code",
+	Cost: "testing.AllocsPerRun may count allocations of gpumem's own",
+	selfTest: func() bool {
+		allocsPerRunCode = codeOf("testing.AllocsPerRun", reflect.ValueOf(allocsPerRun).Pointer())
+		return allocsPerRunCode.size > 0
+	},
 }
 
 type codeRange struct{ start, size uintptr }
 
-// allocsPerRun is a variable for the tests.
-var allocsPerRun = sync.OnceValue(func() codeRange {
-	return codeOf("testing.AllocsPerRun", reflect.ValueOf(testing.AllocsPerRun).Pointer())
-})
+var (
+	allocsPerRunCode codeRange                        // read it only if AllocsPerRunCode holds
+	allocsPerRun     any       = testing.AllocsPerRun // a variable for the tests
+)
 
 func codeOf(name string, start uintptr) codeRange {
 	if runtime.FuncForPC(start).Name() != name {
@@ -117,7 +119,10 @@ func codeOf(name string, start uintptr) codeRange {
 // MergeAllocsPerRun gives all return addresses in testing.AllocsPerRun one value. It warms up on one line and
 // measures on another, and its measured runs would otherwise pay for our recording of their new call sites.
 func MergeAllocsPerRun(pcs []uintptr) {
-	code := allocsPerRun()
+	if !AllocsPerRunCode.Holds() {
+		return
+	}
+	code := allocsPerRunCode
 	for i, pc := range pcs {
 		if pc-code.start < code.size {
 			pcs[i] = code.start + 1

@@ -6,7 +6,7 @@ package goruntime
 // FramePointers is that the chain of frame pointers leads through a goroutine's calls.
 var FramePointers = &Assumption{Name: "the chain of frame pointers", selfTest: walkAgrees}
 
-// CallbackFrames is that the chain, which a callback from C breaks, goes on at a fixed distance. See TestCallback.
+// CallbackFrames is that the chain, which a callback from C breaks, goes on at a fixed distance. See VerifyCallback.
 var CallbackFrames = &Assumption{Name: "the frames of a callback from C"}
 
 // WalkStack fills buffer with the stack's return addresses, innermost first. In a callback from C it

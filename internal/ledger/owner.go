@@ -230,7 +230,8 @@ func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership
 		id.enclosing = l.enclosingAllRunning(id.home)
 	}
 
-	o = ownership{scope: id.scope, stray: id.scope != home, mayBeLeftOut: !private || len(home.inner) > 0}
+	o = ownership{scope: id.scope, stray: id.scope != home}
+	o.mayBeLeftOut = l.takingNoStrays > 0 && (!private || len(home.inner) > 0)
 	if len(innermost.inner) == 0 && id.enclosing == innermost {
 		return o, true // only one scope can have asked for it
 	}

@@ -28,6 +28,9 @@ func (l *Ledger) watchForPause(s *Scope) {
 
 // notePauses takes the scopes of paused tests out of the tree of those that are running, and puts resumed ones back.
 func (l *Ledger) notePauses() {
+	if len(l.pausable) == 0 {
+		return
+	}
 	l.pausable = slices.DeleteFunc(l.pausable, func(s *Scope) bool {
 		paused, askAgain := s.config.Test.Paused()
 		switch {

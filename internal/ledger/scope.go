@@ -39,6 +39,7 @@ type scopes struct {
 	watchingOverlap []*Scope
 	everOpened      uint64
 	warming         int // how many are
+	takingNoStrays  int // likewise
 }
 
 func newScopes() scopes {
@@ -91,6 +92,9 @@ func (l *Ledger) register(s *Scope) {
 	l.watchForPause(s)
 	l.attach(s)
 	l.noteOverlaps(s)
+	if s.takesNoStrays {
+		l.takingNoStrays++
+	}
 	l.byLabel[s.label] = s
 	l.byGoroutine[s.goroutine] = append(l.byGoroutine[s.goroutine], s)
 	for _, stream := range s.config.Streams {
@@ -128,6 +132,9 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 		for _, context := range s.contexts {
 			around.useContext(context)
 		}
+	}
+	if s.takesNoStrays {
+		l.takingNoStrays--
 	}
 	delete(l.byLabel, s.label)
 	removeFrom(l.byGoroutine, s.goroutine, s)

@@ -67,8 +67,9 @@ func intern(key []uintptr, exact bool, api string, native Native) *Site {
 	goruntime.MergeAllocsPerRun(key)
 	hash := uint64(native.ID)
 	for _, pc := range key {
-		hash = (bits.RotateLeft64(hash, 13) + uint64(pc)) * 0x9e3779b97f4a7c15
+		hash = bits.RotateLeft64(hash, 13) + uint64(pc)
 	}
+	hash *= 0x9e3779b97f4a7c15 // mixes all bits into the high ones, which pick the bucket
 	bucket := &table.buckets[(hash>>40)%maxCached]
 	for r := bucket.Load(); r != nil; r = r.next {
 		if r.hash == hash && r.native == native.ID && r.site.API == api && slices.Equal(r.key, key) {

@@ -11,24 +11,24 @@ import (
 )
 
 // Handle implements hook.Handler.
-func (t *Tracer) Handle(e hook.Event) (fail bool) {
+func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	defer t.survive()
 	c := call{
-		result: e.Result, injected: e.Injected, queued: e.Queued, endings: e.Endings,
+		result: int(e.Result), injected: e.Injected, queued: e.Queued, endings: e.Endings,
 		params: e.Params, symbol: e.Symbol, nativeStack: e.Stack, thread: e.Thread,
 	}
 	c.Context = e.Context
 	c.Tick = e.Tick
 	if e.Queued {
 		c.Who = stack.Who{Goroutine: e.Goroutine, NotCurrent: true}
-		c.Device = e.Device
+		c.Device = int(e.Device)
 	}
 	if e.Domain != cuda.DomainDriver {
-		t.notified(&c, &e)
+		t.notified(&c, e)
 		return false
 	}
 	c.row = t.rows[e.ID]
-	if e.Question {
+	if e.IsQuestion() {
 		return t.shouldFail(&c)
 	}
 	t.returned(&c)
@@ -54,7 +54,7 @@ func (t *Tracer) notified(c *call, e *hook.Event) {
 	case e.ID == cuda.ContextEnding:
 		t.contextEnding(c)
 	case e.ID == cuda.ModuleLoaded:
-		t.moduleLoaded(c, e.CodeBytes, e.Loading)
+		t.moduleLoaded(c, int(e.CodeBytes), e.Loading)
 	}
 }
 

@@ -5,6 +5,8 @@ package hook
 // #include "hook.h"
 import "C"
 
+import "unsafe"
+
 // This compiles only if Go's constants equal C's, since any other difference than 0 is an index out of range.
 func _() {
 	var equal [1]struct{}
@@ -30,4 +32,28 @@ func _() {
 	_ = equal[SerialLaunches-C.GPUMEM_SERIAL_LAUNCHES]
 	_ = equal[Details-C.GPUMEM_DETAILS]
 	_ = equal[Lockstep-C.GPUMEM_LOCKSTEP]
+	_ = equal[C.GPUMEM_NO_QUESTION]
+}
+
+// And this only if Event has its fields where C has them.
+func _(e Event, c C.gpumem_event) {
+	var equal [1]struct{}
+	_ = equal[unsafe.Offsetof(e.Domain)-unsafe.Offsetof(c.domain)]
+	_ = equal[unsafe.Offsetof(e.ID)-unsafe.Offsetof(c.id)]
+	_ = equal[unsafe.Offsetof(e.Result)-unsafe.Offsetof(c.result)]
+	_ = equal[unsafe.Offsetof(e.question)-unsafe.Offsetof(c.question)]
+	_ = equal[unsafe.Offsetof(e.Tick)-unsafe.Offsetof(c.tick)]
+	_ = equal[unsafe.Offsetof(e.Context)-unsafe.Offsetof(c.context)]
+	_ = equal[unsafe.Offsetof(e.Thread)-unsafe.Offsetof(c.thread)]
+	_ = equal[unsafe.Offsetof(e.Stack)-unsafe.Offsetof(c.stack)]
+	_ = equal[unsafe.Offsetof(e.Params)-unsafe.Offsetof(c.params)]
+	_ = equal[unsafe.Offsetof(e.Symbol)-unsafe.Offsetof(c.symbol)]
+	_ = equal[unsafe.Offsetof(e.Injected)-unsafe.Offsetof(c.injected)]
+	_ = equal[unsafe.Offsetof(e.Untraced)-unsafe.Offsetof(c.untraced)]
+	_ = equal[unsafe.Offsetof(e.Loading)-unsafe.Offsetof(c.loading)]
+	_ = equal[unsafe.Offsetof(e.CodeBytes)-unsafe.Offsetof(c.size)]
+	_ = equal[unsafe.Offsetof(e.Queued)-unsafe.Offsetof(c.queued)]
+	_ = equal[unsafe.Offsetof(e.Device)-unsafe.Offsetof(c.device)]
+	_ = equal[unsafe.Offsetof(e.Goroutine)-unsafe.Offsetof(c.goroutine)]
+	_ = equal[unsafe.Offsetof(e.Endings)-unsafe.Offsetof(c.endings)]
 }

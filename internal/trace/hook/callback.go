@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/gpumem/gpumem/internal/goruntime"
 )
@@ -52,38 +53,19 @@ func cBool(b bool) C.int {
 //export gpumemEvent
 func gpumemEvent(e *C.gpumem_event) (answer C.int) {
 	CatchUp() // what is queued happened earlier
-	return handle(e, e.question != C.GPUMEM_NO_QUESTION)
+	return handle(e)
 }
 
 //export gpumemCatchUp
 func gpumemCatchUp() { CatchUp() }
 
 //export gpumemCalibrate
-func gpumemCalibrate() { goruntime.TestCallback() }
+func gpumemCalibrate() { goruntime.VerifyCallback() }
 
-func handle(e *C.gpumem_event, question bool) (answer C.int) {
-	h := *handler.Load()
-	return cBool(h.Handle(Event{
-		Domain:    int(e.domain),
-		ID:        int(e.id),
-		Result:    int(e.result),
-		Tick:      uint64(e.tick),
-		Context:   uintptr(e.context),
-		Thread:    uintptr(e.thread),
-		Stack:     uintptr(e.stack),
-		Params:    uintptr(e.params),
-		Symbol:    uintptr(e.symbol),
-		Question:  question,
-		Injected:  e.injected != 0,
-		Untraced:  e.untraced != 0,
-		Loading:   e.loading != 0,
-		CodeBytes: int(e.size),
-		Queued:    e.queued != 0,
-		Device:    int(e.device),
-		Goroutine: uint64(e.goroutine),
-		Endings:   Endings(e.endings),
-	}))
-}
+func handle(e *C.gpumem_event) (answer C.int) { return cBool((*handler.Load()).Handle(eventOf(e))) }
+
+// eventOf views C's event as Go's. A copy of it would take a twentieth of the time that an event costs.
+func eventOf(e *C.gpumem_event) *Event { return (*Event)(unsafe.Pointer(e)) }
 
 // CatchUp hands the queued events to the handler. When it returns, all that were queued before it have been handled.
 func CatchUp() {
@@ -103,15 +85,15 @@ func handleBacklog() {
 }
 
 func handleQueued(e *C.gpumem_event) (answer C.int) {
-	if atomic.LoadInt32((*int32)(&e.question)) == C.GPUMEM_NO_QUESTION {
-		return handle(e, false)
+	if !eventOf(e).IsQuestion() {
+		return handle(e)
 	}
 	askerWaits := C.gpumem_claim(e) != 0
 	if !askerWaits {
 		(*handler.Load()).MissedQuestion()
 		return 0
 	}
-	return handle(e, true)
+	return handle(e)
 }
 
 // LostEvents reports whether the queue has ever been full. From then on it takes no event.

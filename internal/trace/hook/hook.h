@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <stdbool.h>
+
 #include "cupti_abi.h"
 
 enum {
@@ -39,16 +41,19 @@ typedef struct {
 // The states of a question. Go claims one that is asked and then answers it, unless its asker has abandoned it.
 enum { GPUMEM_NO_QUESTION, GPUMEM_ASKED, GPUMEM_CLAIMED, GPUMEM_ABANDONED, GPUMEM_YES, GPUMEM_NO };
 
-// See Event in types.go.
+// Go reads this as its Event: see types.go.
 typedef struct gpumem_event {
 	int domain;
 	uint32_t id;
-	int result, injected, untraced, loading, question;
-	uintptr_t params, symbol, context, stack, thread;
-	uint64_t tick, size;
+	int result, question;
+	uint64_t tick;
+	uintptr_t context, thread, stack, params, symbol;
+	bool injected, untraced, loading;
+	uint64_t size;
 
 	// Only for those that are queued.
-	int queued, device;
+	bool queued;
+	int device;
 	uint64_t goroutine, endings;
 	uint64_t bytes; // that it takes, with its copies
 	struct gpumem_event *next;

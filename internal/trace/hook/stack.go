@@ -26,7 +26,7 @@ func LearnGoCalls() error {
 	if runtime.FuncForPC(uintptr(call.return_pc)) == nil {
 		return errors.New("the C unwinder does not reach the frame by which Go calls C")
 	}
-	nocallbackOffset := goruntime.TestCgoCalls(goruntime.CgoSample{
+	nocallbackOffset := goruntime.VerifyCgoCalls(goruntime.CgoSample{
 		ReturnPC:    uintptr(call.return_pc),
 		HoldsRecord: call.holds_record != 0,
 		CopyRecord:  func(nocallback bool) [goruntime.RecordBytes]byte { return copyRecord(record, nocallback) },

@@ -1,5 +1,7 @@
 package hook
 
+import "sync/atomic"
+
 // The constants here are those of hook.h. They are written out for builds without C, and agree.go compares them.
 
 // MaxIDs is more than the highest id that CUPTI gives to a driver function.
@@ -65,32 +67,34 @@ const (
 	Lockstep                     // a thread that queues a call waits until Go has handled it
 )
 
-// Event is the return of a driver call, a question at its entry, or a notice. Its
-// addresses are of C memory, which is valid only until the handler returns.
+// Event is the return of a driver call, a question at its entry, or a notice. It is C's own
+// gpumem_event, so it and the memory at its addresses are valid only until the handler returns.
 type Event struct {
-	Domain, ID int // CUPTI's
-	Result     int
+	Domain, ID int32 // CUPTI's
+	Result     int32
+	question   int32 // see IsQuestion
 	Tick       uint64
 	Context    uintptr
 	Thread     uintptr
 	Stack      uintptr // for Frames; 0 unless the function ShowsStack or the thread could not enter Go
 	Params     uintptr // CUPTI's struct of a call's parameters, or the code of a module that was loaded
 	Symbol     uintptr // the name of a launched kernel, or the text of CUPTI's error
-
-	Question bool // the call has not been made yet
-	Injected bool // the answer was that it should fail
+	Injected   bool    // the answer to its question was that the call should fail
 
 	// For a notice.
 	Untraced  bool // gpumem's own call caused it
 	Loading   bool // it comes from a call that Loads
-	CodeBytes int
+	CodeBytes uint64
 
 	// For an event that was queued. It is handled later, and perhaps on another goroutine.
 	Queued    bool
-	Device    int     // of its context, or -1
+	Device    int32   // of its context, or -1
 	Goroutine uint64  // 0 for a native thread, or if the id cannot be read
 	Endings   Endings // for BeginQuery
 }
+
+// IsQuestion reports whether the call has not been made yet, and asks whether it is to fail.
+func (e *Event) IsQuestion() bool { return atomic.LoadInt32(&e.question) != 0 }
 
 // Endings is how many calls that EndsHandles had begun by some moment.
 type Endings uint64
@@ -101,7 +105,7 @@ type Quiet uint64
 // Handler receives the events, on many goroutines at once. It must not panic, and must not call CatchUp.
 type Handler interface {
 	// Handle takes an event. For a question, it returns whether the call is to fail.
-	Handle(Event) (fail bool)
+	Handle(*Event) (fail bool)
 	// MissedQuestion stands for a question whose thread could wait no longer, and made its call.
 	MissedQuestion()
 }
