@@ -30,7 +30,8 @@ type CgoSample struct {
 	CopyRecord func(nocallback bool) [RecordBytes]byte
 }
 
-// VerifyCgoCalls tests CgoCalls. It returns the offset of the nocallback flag in a goroutine's record, or 0 if it fails.
+// VerifyCgoCalls tests CgoCalls.
+// It returns the offset of the nocallback flag in a goroutine's record, or 0 if it fails.
 func VerifyCgoCalls(sample CgoSample) (nocallbackOffset uintptr) {
 	f := runtime.FuncForPC(sample.ReturnPC)
 	if CgoCalls.Holds() && sample.HoldsRecord && f != nil && strings.HasPrefix(f.Name(), "runtime.asmcgocall") {

@@ -84,3 +84,21 @@ func TestGoroutinesThatShareASlotKeepTheirRoots(t *testing.T) {
 		}
 	}
 }
+
+func TestNameStandsOnlyForItsOwnLibrary(t *testing.T) {
+	for _, c := range []struct {
+		name, file string
+		want       bool
+	}{
+		{"libcufft", "libcufft.so.11", true},
+		{"libcufft.so", "libcufft.so.11", true},
+		{"/usr/lib/libcufft.so.11", "libcufft.so.11", true},
+		{"libcufft", "libcufftw.so.11", false},
+		{"libcufft.so.1", "libcufft.so.11", false},
+		{"model", "model.test", false}, // or the name of a package would ignore all the C in its test binary
+	} {
+		if got := namesLibrary(c.name, c.file); got != c.want {
+			t.Errorf("%s stands for %s: %t", c.name, c.file, got)
+		}
+	}
+}
