@@ -96,7 +96,7 @@ func TestFailedSearchOfGosInternalsCostsNoPlainVerdict(t *testing.T) {
 		"model_test.go": nocallbackTests,
 		"bare/model.go": strings.Replace(nocallbackModel, "#cgo", noTables+"#cgo", 1),
 	})
-	env := cudatest.SharedSimulator(t)
+	env := append(cudatest.SharedSimulator(t), "CGO_CFLAGS_ALLOW=-fno-unwind-tables")
 	output, status := m.Run(env, "go", "test", "-c", "-vet=off", "-o=model.test", writeHidingOverlay(t, m))
 	if status != 0 {
 		t.Fatal(output)
