@@ -39,7 +39,8 @@ func Open(ordinal int) (*Context, error) {
 		return nil, describe(err)
 	}
 	if ordinal < 0 || ordinal >= d.Driver.Devices {
-		return nil, fmt.Errorf("cudaglue: there is no device %d; pass an ordinal from 0 to %d", ordinal, d.Driver.Devices-1)
+		last := d.Driver.Devices - 1
+		return nil, fmt.Errorf("cudaglue: there is no device %d; pass an ordinal from 0 to %d", ordinal, last)
 	}
 	handle, err := d.Driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, uintptr(ordinal))
 	if err != nil {

@@ -44,7 +44,8 @@ func TestCopiesAndKernelsOnBothQueues(t *testing.T) {
 		if r.Simulated {
 			want = []float32{1, 2, 3}
 		}
-		if !slices.Equal(got, want) || len(r.Streams) != 1 || (r.Streams[0].Stream == stream.Handle()) != (q == stream) {
+		onItsQueue := len(r.Streams) == 1 && (r.Streams[0].Stream == stream.Handle()) == (q == stream)
+		if !slices.Equal(got, want) || !onItsQueue {
 			t.Errorf("got %v, want %v; the work was on %+v", got, want, r.Streams)
 		}
 	}
@@ -67,7 +68,8 @@ func TestLeakShowsOnlyTheCallersLines(t *testing.T) {
 	ctx := cudaglue.ForTest(t)
 	var p cudaglue.Ptr
 	r := cudatest.Must(gpumemtest.Measure(func() { p = cudatest.Must(ctx.Alloc(1)) }))
-	if got := r.Leaks[0].Stack[0].Function; got != "github.com/gpumem/gpumem/cudaglue_test.TestLeakShowsOnlyTheCallersLines.func1" {
+	const caller = "github.com/gpumem/gpumem/cudaglue_test.TestLeakShowsOnlyTheCallersLines.func1"
+	if got := r.Leaks[0].Stack[0].Function; got != caller {
 		t.Errorf("the innermost frame is %s", got)
 	}
 	check(t, ctx.Free(p))
@@ -133,7 +135,8 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 	kernel := cudatest.Must(module.Kernel("nothing"))
 	check(t, ctx.Close(), stream.Close(), module.Close())
 	for i, err := range []error{
-		ctx.Close(), errorOf(ctx.Alloc(1)), ctx.Free(0), ctx.Wait(), ctx.Do(func() error { return nil }), errorOf(ctx.LoadPTX("")),
+		ctx.Close(), errorOf(ctx.Alloc(1)), ctx.Free(0), ctx.Wait(),
+		ctx.Do(func() error { return nil }), errorOf(ctx.LoadPTX("")),
 		stream.Close(), errorOf(stream.Alloc(1)), cudaglue.CopyToDevice(stream, 0, []byte{1}),
 		module.Close(), errorOf(module.Kernel("add")), kernel.Launch(shared, cudaglue.Grid{Blocks: 1, Threads: 1}),
 	} {
@@ -191,7 +194,8 @@ func TestDoRestoresTheThreadsContext(t *testing.T) {
 }
 
 func TestClosingTheContextHidesNoLeak(t *testing.T) {
-	cudatest.Child(t, cudatest.Want{Status: "FAIL", Says: []string{"leaked 1 B", "released only by context teardown"}}, func(t *testing.T) {
+	want := cudatest.Want{Status: "FAIL", Says: []string{"leaked 1 B", "released only by context teardown"}}
+	cudatest.Child(t, want, func(t *testing.T) {
 		gpumemtest.Check(t)
 		ctx := cudatest.Must(cudaglue.Open(0))
 		cudatest.Must(ctx.Alloc(1))
@@ -200,6 +204,10 @@ func TestClosingTheContextHidesNoLeak(t *testing.T) {
 }
 
 func TestForTestSkipsWithoutAGPU(t *testing.T) {
-	want := cudatest.Want{Env: []string{"GPUMEM_DEVICE=", "CUDA_VISIBLE_DEVICES="}, Status: "SKIP", Says: []string{"no GPU"}}
+	want := cudatest.Want{
+		Env:    []string{"GPUMEM_DEVICE=", "CUDA_VISIBLE_DEVICES="},
+		Status: "SKIP",
+		Says:   []string{"no GPU"},
+	}
 	cudatest.Child(t, want, func(t *testing.T) { cudaglue.ForTest(t) })
 }

@@ -113,7 +113,9 @@ func (k *Kernel) Launch(q Queue, grid Grid, args ...Arg) error {
 	if k == nil {
 		return describe(errUnopened)
 	}
-	if min(grid.Blocks, grid.Threads) < 1 || grid.Shared < 0 || max(grid.Blocks, grid.Threads, grid.Shared) > math.MaxInt32 {
+	tooSmall := min(grid.Blocks, grid.Threads) < 1 || grid.Shared < 0
+	tooLarge := max(grid.Blocks, grid.Threads, grid.Shared) > math.MaxInt32
+	if tooSmall || tooLarge {
 		return fmt.Errorf("cudaglue: the grid %+v is out of range; pass at least one block and one thread", grid)
 	}
 	packed, err := k.pack(args)
@@ -146,7 +148,8 @@ func (k *Kernel) pack(args []Arg) (packed []byte, err error) {
 			p = k.parameters[i]
 		}
 		if p.size != len(value) {
-			return nil, fmt.Errorf("argument %d of kernel %s takes %d bytes, not %d; convert it", i+1, k.name, p.size, len(value))
+			return nil, fmt.Errorf("argument %d of kernel %s takes %d bytes, not %d; convert it",
+				i+1, k.name, p.size, len(value))
 		}
 		packed = append(append(packed, make([]byte, p.offset-len(packed))...), value...)
 	}

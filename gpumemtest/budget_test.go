@@ -13,7 +13,8 @@ func TestBudgetsAreInclusiveAndTheWorstRunCounts(t *testing.T) {
 		run := 0
 		return func() {
 			held := g.Alloc(100)
-			if run++; run == 2 {
+			run++
+			if run == 2 {
 				g.Free(g.Alloc(20))
 				g.Free(g.Alloc(30))
 			}
@@ -26,7 +27,10 @@ func TestBudgetsAreInclusiveAndTheWorstRunCounts(t *testing.T) {
 	}{
 		{gpumemtest.MaxPeak(130), gpumemtest.MaxPeak(129), "held 130 B at the peak; MaxPeak is 129 B"},
 		{gpumemtest.MaxAllocs(3), gpumemtest.MaxAllocs(2), "allocations was 3 in the worst of 3 runs; MaxAllocs is 2"},
-		{gpumemtest.MaxAllocBytes(150), gpumemtest.MaxAllocBytes(149), "allocated 150 B in the worst of 3 runs; MaxAllocBytes is 149 B"},
+		{
+			gpumemtest.MaxAllocBytes(150), gpumemtest.MaxAllocBytes(149),
+			"allocated 150 B in the worst of 3 runs; MaxAllocBytes is 149 B",
+		},
 	} {
 		passes(t, measure(t, block(), gpumemtest.Runs(3), c.enough))
 		r := measure(t, block(), gpumemtest.Runs(3), c.tight)
@@ -47,7 +51,8 @@ func TestAllocsPerRunIsTheTrueMean(t *testing.T) {
 	g := cudatest.Open(t)
 	calls := 0
 	mean := gpumemtest.AllocsPerRun(t, 100, func() {
-		if calls++; calls%4 == 1 {
+		calls++
+		if calls%4 == 1 {
 			g.Free(g.Alloc(1))
 		}
 	})

@@ -36,14 +36,16 @@ func TestEveryCopyFunctionCounts(t *testing.T) {
 	box := func(fromType uint32, from, ctx uintptr) uintptr {
 		return cudatest.Ref(g, &cuda.Copy3D{
 			SrcType: fromType, SrcHost: from, SrcDevice: from, SrcContext: ctx, SrcPitch: 32, SrcHeight: 5,
-			DstType: cuda.MemoryDevice, DstDevice: b, DstContext: ctx, DstPitch: 32, DstHeight: 5, Width: 4, Height: 5, Depth: 2,
+			DstType: cuda.MemoryDevice, DstDevice: b, DstContext: ctx, DstPitch: 32, DstHeight: 5,
+			Width: 4, Height: 5, Depth: 2,
 		})
 	}
 	const inStreamOrder = 1
 	list := func(values ...uintptr) uintptr { return cudatest.Ref(g, (*[8]uintptr)(slices.Grow(values, 8)[:8])) }
 	batch := func(to cuda.Operand, width uint64) uintptr {
 		from := cuda.Operand{Type: cuda.OperandPointer, Handle: pinned}
-		return cudatest.Ref(g, &cuda.BatchCopy{Src: from, Dst: to, Width: width, Height: 1, Depth: 1, Order: inStreamOrder})
+		operation := cuda.BatchCopy{Src: from, Dst: to, Width: width, Height: 1, Depth: 1, Order: inStreamOrder}
+		return cudatest.Ref(g, &operation)
 	}
 	in, out, within := copies(40, 0, 0), copies(0, 40, 0), copies(0, 0, 40)
 	for _, c := range []struct {
@@ -77,7 +79,11 @@ func TestEveryCopyFunctionCounts(t *testing.T) {
 		{"cuMemcpy3DAsync_v2", args{box(cuda.MemoryUnified, pinned, 0)}, in},
 		{"cuMemcpy3DPeer", args{box(cuda.MemoryDevice, a, g.Context)}, within},
 		{"cuMemcpy3DPeerAsync", args{box(cuda.MemoryDevice, a, g.Context)}, within},
-		{"cuMemcpyBatchAsync_v2", args{list(a, pinned+512), list(pinned, b), list(40, 8), 2, list(inStreamOrder), list(0), 1}, copies(40, 8, 0)},
+		{
+			"cuMemcpyBatchAsync_v2",
+			args{list(a, pinned+512), list(pinned, b), list(40, 8), 2, list(inStreamOrder), list(0), 1},
+			copies(40, 8, 0),
+		},
 		{"cuMemcpy3DBatchAsync_v2", args{1, batch(cuda.Operand{Type: cuda.OperandPointer, Handle: a}, 40), 0}, in},
 		{"cuMemcpy3DBatchAsync_v2", args{1, batch(cuda.Operand{Type: cuda.OperandArray, Handle: array}, 10), 0}, in},
 	} {
@@ -86,7 +92,9 @@ func TestEveryCopyFunctionCounts(t *testing.T) {
 			twin, on, c.args = c.name+"_ptsz", stream, append(c.args, stream)
 		}
 		for _, name := range []string{c.name, twin} {
-			if strings.Contains(name, "Batch") && (g.Driver.Symbol(name) == 0 || slices.Contains(g.Unreported, c.name)) {
+			unavailable := strings.Contains(name, "Batch") &&
+				(g.Driver.Symbol(name) == 0 || slices.Contains(g.Unreported, c.name))
+			if unavailable {
 				continue // a driver or a CUPTI before 13.0
 			}
 			r := measure(t, func() { g.Call(name, c.args...) })
@@ -114,11 +122,13 @@ func TestMaxCopiedNamesTheCopyingLines(t *testing.T) {
 	equal(t, "HostToDevice", r.Copies.HostToDevice, gpumemtest.Copied{Calls: 2, Bytes: 8000})
 	equal(t, "DeviceToHost", r.Copies.DeviceToHost, gpumemtest.Copied{Calls: 1, Bytes: 4000})
 	passes(t, measure(t, block, gpumemtest.MaxCopied(12000), gpumemtest.Runs(3)))
-	fails(t, measure(t, block, gpumemtest.MaxCopied(11999)), "copied 12000 B between host and device; MaxCopied is 11999 B", "cuMemcpyDtoH", line)
+	over := measure(t, block, gpumemtest.MaxCopied(11999))
+	fails(t, over, "copied 12000 B between host and device; MaxCopied is 11999 B", "cuMemcpyDtoH", line)
 }
 
 func TestCopiesThatCUPTICannotSeeAreNoPass(t *testing.T) {
-	cudatest.Child(t, want{Env: []string{"GPUMEM_DEVICE=sim", "SIMCUDA_FAULT=cupti-old"}, Status: "PASS"}, func(t *testing.T) {
+	w := want{Env: []string{"GPUMEM_DEVICE=sim", "SIMCUDA_FAULT=cupti-old"}, Status: "PASS"}
+	cudatest.Child(t, w, func(t *testing.T) {
 		g := cudatest.Open(t)
 		buffer, host := g.Buffer(8), cudatest.Ref(g, new(int64))
 		upload := func() { g.Call("cuMemcpyHtoD_v2", buffer, host, 8) }
@@ -159,7 +169,8 @@ func TestGraphCopiesCountAtEachLaunch(t *testing.T) {
 	} {
 		graph := build()
 		r := measure(t, func() { launchAndDestroy(g, graph, 0, stream, 3) })
-		equal(t, "what "+name+" copied", r.Copies, gpumemtest.Copies{HostToDevice: gpumemtest.Copied{Calls: 3, Bytes: 300}})
+		threeUploads := gpumemtest.Copies{HostToDevice: gpumemtest.Copied{Calls: 3, Bytes: 300}}
+		equal(t, "what "+name+" copied", r.Copies, threeUploads)
 	}
 	_, err := gpumemtest.Measure(func() { launchEditedGraph(g) }, gpumemtest.MaxCopied(GiB))
 	couldNotMeasure(t, err, "MaxCopied", "nodes were changed")

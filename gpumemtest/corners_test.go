@@ -13,7 +13,8 @@ import (
 func agrees(t *testing.T, leaked gpumemtest.Bytes, block func()) gpumemtest.Report {
 	t.Helper()
 	r := measure(t, block)
-	if equal(t, "what leaked", r.Leaked, leaked); leaked == 0 {
+	equal(t, "what leaked", r.Leaked, leaked)
+	if leaked == 0 {
 		passes(t, r)
 	}
 	omits(t, r, "no longer had")
@@ -45,8 +46,10 @@ func TestCornersOfCapture(t *testing.T) {
 		}))
 	})
 	t.Run("a launch's event joins one", func(t *testing.T) {
-		kernel, attribute := g.Kernel(cudatest.Kernels, "nothing"), cudatest.Ref(g, &cuda.LaunchAttribute{ID: cuda.LaunchEvent, Event: event})
-		config := cuda.LaunchConfig{Grid: [3]uint32{1, 1, 1}, Block: [3]uint32{1, 1, 1}, Stream: stream, Attributes: attribute, Count: 1}
+		kernel := g.Kernel(cudatest.Kernels, "nothing")
+		attribute := cudatest.Ref(g, &cuda.LaunchAttribute{ID: cuda.LaunchEvent, Event: event})
+		one := [3]uint32{1, 1, 1}
+		config := cuda.LaunchConfig{Grid: one, Block: one, Stream: stream, Attributes: attribute, Count: 1}
 		agrees(t, 0, captured(func() {
 			g.Call("cuLaunchKernelEx", cudatest.Ref(g, &config), kernel, 0, 0)
 			g.Call("cuStreamWaitEvent", side, event, 0)
@@ -99,7 +102,8 @@ func TestCornersOfCapture(t *testing.T) {
 	t.Run("a kernel may launch a graph's copies", func(t *testing.T) {
 		buffer, host := g.Buffer(8), g.Make("cuMemAllocHost_v2", 8)
 		_, err := gpumemtest.Measure(func() {
-			launchAndDestroy(g, g.Capture(stream, func() { g.Call("cuMemcpyHtoDAsync_v2", buffer, host, 8, stream) }), cuda.GraphDeviceLaunch, stream, 1)
+			graph := g.Capture(stream, func() { g.Call("cuMemcpyHtoDAsync_v2", buffer, host, 8, stream) })
+			launchAndDestroy(g, graph, cuda.GraphDeviceLaunch, stream, 1)
 		}, gpumemtest.MaxCopied(100))
 		couldNotMeasure(t, err, "a kernel may have launched a graph")
 	})

@@ -36,7 +36,8 @@ func TestFailEachAllocFailsEveryKindInTurn(t *testing.T) {
 	before, log := gpumemtest.TakeSnapshot(t), ""
 	try := func(free, name string, args ...uintptr) {
 		handle, err := g.Try(name, append([]uintptr{cuda.Out}, args...)...)
-		if log += fmt.Sprint(cuda.Code(err)); err == nil {
+		log += fmt.Sprint(cuda.Code(err))
+		if err == nil {
 			g.Call(free, handle, stream)
 		}
 	}
@@ -61,44 +62,77 @@ func TestFailEachAlloc(t *testing.T) {
 			"the allocation that failed: cuMemAlloc <- failalloc_test.go:17 <- failalloc_test.go:",
 			"Free it before returning that error.",
 		}}, func(t *testing.T, g *cudatest.GPU) { gpumemtest.FailEachAlloc(t, buffers(g, 3, 10, forget)) }},
-		"reports a leak on the happy path": {want{Status: "FAIL", Says: []string{"with no allocation failing, leaked 1 B"}}, func(t *testing.T, g *cudatest.GPU) {
-			gpumemtest.FailEachAlloc(t, func() { _, _ = g.Try("cuMemAlloc_v2", cuda.Out, 1) })
-		}},
+		"reports a leak on the happy path": {
+			want{Status: "FAIL", Says: []string{"with no allocation failing, leaked 1 B"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				gpumemtest.FailEachAlloc(t, func() { _, _ = g.Try("cuMemAlloc_v2", cuda.Out, 1) })
+			},
+		},
 		"goes on after a panic": {want{Status: "FAIL", Says: []string{
-			"allocation 1 of 2 (cuMemAlloc at failalloc_test.go:17) failed, the block panicked", "holding 0 (at failalloc_test.go:", "holding 1", "leaked 10 B",
+			"allocation 1 of 2 (cuMemAlloc at failalloc_test.go:17) failed, the block panicked",
+			"holding 0 (at failalloc_test.go:", "holding 1", "leaked 10 B",
 		}}, func(t *testing.T, g *cudatest.GPU) {
-			gpumemtest.FailEachAlloc(t, buffers(g, 2, 10, func(held []uintptr) { panic(fmt.Sprint("holding ", len(held))) }))
+			panics := func(held []uintptr) { panic(fmt.Sprint("holding ", len(held))) }
+			gpumemtest.FailEachAlloc(t, buffers(g, 2, 10, panics))
 		}},
-		"explains a Fatal": {want{Status: "FAIL", Says: []string{"ended the test when allocation 1 of 2"}}, func(t *testing.T, g *cudatest.GPU) {
-			t.Cleanup(func() { g.Free(g.Alloc(1)) })
-			gpumemtest.FailEachAlloc(t, buffers(g, 2, 10, func([]uintptr) { t.Fatal("its own failure") }))
-		}},
-		"refuses too many": {want{Status: "FAIL", Says: []string{"makes 1001 allocations, and FailEachAlloc takes at most 1000"}, Omits: []string{"leaked"}}, func(t *testing.T, g *cudatest.GPU) {
-			gpumemtest.FailEachAlloc(t, buffers(g, 1001, 1, forget))
-		}},
-		"needs an allocation": {want{Status: "SKIP", Says: []string{"made no allocation that could fail"}}, func(t *testing.T, _ *cudatest.GPU) {
-			gpumemtest.FailEachAlloc(t, func() {})
-		}},
-		"needs every run to allocate alike": {want{Status: "SKIP", Says: []string{"fewer allocations than the first"}}, func(t *testing.T, g *cudatest.GPU) {
-			n := 2
-			gpumemtest.FailEachAlloc(t, func() { n--; buffers(g, n, 1, forget)() })
-		}},
-		"warms up once": {want{Status: "PASS", Says: []string{"failed each of 1 allocation"}}, func(t *testing.T, g *cudatest.GPU) {
-			calls := 0
-			gpumemtest.FailEachAlloc(t, func() {
-				if calls++; calls == 1 {
-					g.Buffer(1)
-				}
-				buffers(g, 1, 1, forget)()
-			}, gpumemtest.Warmup(1))
-			equal(t, "the number of calls", calls, 3)
-		}},
+		"explains a Fatal": {
+			want{Status: "FAIL", Says: []string{"ended the test when allocation 1 of 2"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				t.Cleanup(func() { g.Free(g.Alloc(1)) })
+				gpumemtest.FailEachAlloc(t, buffers(g, 2, 10, func([]uintptr) { t.Fatal("its own failure") }))
+			},
+		},
+		"refuses too many": {
+			want{
+				Status: "FAIL",
+				Says:   []string{"makes 1001 allocations, and FailEachAlloc takes at most 1000"},
+				Omits:  []string{"leaked"},
+			},
+			func(t *testing.T, g *cudatest.GPU) {
+				gpumemtest.FailEachAlloc(t, buffers(g, 1001, 1, forget))
+			},
+		},
+		"needs an allocation": {
+			want{Status: "SKIP", Says: []string{"made no allocation that could fail"}},
+			func(t *testing.T, _ *cudatest.GPU) {
+				gpumemtest.FailEachAlloc(t, func() {})
+			},
+		},
+		"needs every run to allocate alike": {
+			want{Status: "SKIP", Says: []string{"fewer allocations than the first"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				n := 2
+				gpumemtest.FailEachAlloc(t, func() { n--; buffers(g, n, 1, forget)() })
+			},
+		},
+		"warms up once": {
+			want{Status: "PASS", Says: []string{"failed each of 1 allocation"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				calls := 0
+				gpumemtest.FailEachAlloc(t, func() {
+					calls++
+					if calls == 1 {
+						g.Buffer(1)
+					}
+					buffers(g, 1, 1, forget)()
+				}, gpumemtest.Warmup(1))
+				equal(t, "the number of calls", calls, 3)
+			},
+		},
 		"proves injection first": {
-			want{Env: []string{"GPUMEM_DEVICE=sim", "SIMCUDA_FAULT=no-injection"}, Status: "SKIP", Says: []string{"does not let an allocation be made to fail"}},
+			want{
+				Env:    []string{"GPUMEM_DEVICE=sim", "SIMCUDA_FAULT=no-injection"},
+				Status: "SKIP",
+				Says:   []string{"does not let an allocation be made to fail"},
+			},
 			func(t *testing.T, _ *cudatest.GPU) { gpumemtest.FailEachAlloc(t, func() { t.Error("the block ran") }) },
 		},
 		"stops before the device is full": {
-			want{Env: []string{"GPUMEM_DEVICE=sim"}, Status: "FAIL", Says: []string{"stopped before allocation 5 of 8", "leaked 24 GiB"}},
+			want{
+				Env:    []string{"GPUMEM_DEVICE=sim"},
+				Status: "FAIL",
+				Says:   []string{"stopped before allocation 5 of 8", "leaked 24 GiB"},
+			},
 			func(t *testing.T, g *cudatest.GPU) { gpumemtest.FailEachAlloc(t, buffers(g, 8, 4*GiB, forget)) },
 		},
 	})

@@ -19,7 +19,8 @@ import (
 
 func startNative(t *testing.T, g *cudatest.GPU, library *cuda.Library) func(name string, args ...uintptr) {
 	call := caller(t, library)
-	call("native_start", g.Driver.Symbol("cuCtxSetCurrent"), g.Driver.Symbol("cuMemAlloc_v2"), g.Driver.Symbol("cuMemFree_v2"), g.Context)
+	symbol := g.Driver.Symbol
+	call("native_start", symbol("cuCtxSetCurrent"), symbol("cuMemAlloc_v2"), symbol("cuMemFree_v2"), g.Context)
 	return call
 }
 
@@ -32,7 +33,8 @@ func TestNativeFramesHaveTheirLines(t *testing.T) {
 		"-O0":    {"native_work ", "work_and_end", "libnative.so", hint},
 		"-O0 -s": {"native_work ", "libnative.so", hint},
 	} {
-		call := startNative(t, g, cudatest.Build(t, "libnative.so", "cc", append(strings.Fields(flags), "-fPIC", "testdata/native.c", "-lpthread")...))
+		args := append(strings.Fields(flags), "-fPIC", "testdata/native.c", "-lpthread")
+		call := startNative(t, g, cudatest.Build(t, "libnative.so", "cc", args...))
 		r := measure(t, func() { call("native_work_on_threads", 2, 0) })
 		fails(t, r, says...)
 		equal(t, "the hints with "+flags, strings.Count(r.Failure, hint) == 1, slices.Contains(says, hint))
@@ -49,7 +51,8 @@ func TestFramesDoNotOutliveTheirLibrary(t *testing.T) {
 			call("native_work", 5, 0)
 			libc.Invoke("dlclose", library.Handle)
 		}, gpumemtest.IgnoreLeak("libone.so"))
-		if equal(t, "what "+name+" leaked", r.Leaked, gpumemtest.Bytes(i%2*5)); i == 1 {
+		equal(t, "what "+name+" leaked", r.Leaked, gpumemtest.Bytes(i%2*5))
+		if i == 1 {
 			fails(t, r, "native_work", "libtwo.so")
 		}
 	}
@@ -64,7 +67,8 @@ func TestOtherModulesAreFoldedUnlessAskedFor(t *testing.T) {
 	cudatest.Contains(t, folded, "slices.SortedFunc[...]", "/src/slices/iter.go:", " frames_test.go:")
 	t.Setenv("GPUMEM_STACK", "full")
 	const inner = "slices.insertionSortCmpFunc"
-	if cudatest.Contains(t, measure(t, block).Failure, inner); strings.Contains(folded, inner) {
+	cudatest.Contains(t, measure(t, block).Failure, inner)
+	if strings.Contains(folded, inner) {
 		t.Error(folded)
 	}
 	t.Setenv("GPUMEM_STACK", "all")
@@ -90,7 +94,9 @@ func TestIt(t *testing.T) { gpumemtest.Check(t, gpumemtest.Grace(0)); cudaglue.F
 	})
 	env := cudatest.SharedSimulator(t)
 	output, _ := m.Run(env, "go", "test", "-ldflags=-s=false -w=false", ".")
-	cudatest.Contains(t, output, " grow ", filepath.Join(m.Dir, "glue/glue.go:4"), filepath.Join(m.Dir, "glue/glue.go:8"), " model_test.go:3")
+	inC := filepath.Join(m.Dir, "glue/glue.go:4")
+	inGo := filepath.Join(m.Dir, "glue/glue.go:8")
+	cudatest.Contains(t, output, " grow ", inC, inGo, " model_test.go:3")
 	equal(t, "the frames of Grow", strings.Count(output, "glue.Grow"), 1)
 	output, _ = m.Run(env, "go", "test", "-ldflags=-s", ".")
 	cudatest.Contains(t, output, "-ldflags='-s=false -w=false'")
@@ -115,7 +121,8 @@ func TestChecksKeepTheirCallersThread(t *testing.T) {
 	}
 	threads := map[int]bool{}
 	note := func() { time.Sleep(100 * time.Microsecond); threads[syscall.Gettid()] = true }
-	measure(t, func() { note(); g.Alloc(1); note() }, gpumemtest.Warmup(10), gpumemtest.Runs(10), gpumemtest.ReclaimWith(note))
+	block := func() { note(); g.Alloc(1); note() }
+	measure(t, block, gpumemtest.Warmup(10), gpumemtest.Runs(10), gpumemtest.ReclaimWith(note))
 	equal(t, "the number of threads", len(threads), 1)
 	clear(threads)
 	gpumemtest.Check(t, gpumemtest.Counter("c", func() int64 {

@@ -41,12 +41,14 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 	stream := g.Stream()
 	var address uintptr
 	node := func() cuda.AllocNode {
-		return cuda.AllocNode{Placement: cuda.Placement{Type: cuda.AllocationPinned, Location: cuda.LocationDevice}, Size: KiB}
+		onDevice := cuda.Placement{Type: cuda.AllocationPinned, Location: cuda.LocationDevice}
+		return cuda.AllocNode{Placement: onDevice, Size: KiB}
 	}
 	for name, build := range map[string]func(frees bool) uintptr{
 		"captured": func(frees bool) uintptr {
 			return g.Capture(stream, func() {
-				if address = g.Make("cuMemAllocAsync", KiB, stream); frees {
+				address = g.Make("cuMemAllocAsync", KiB, stream)
+				if frees {
 					g.Call("cuMemFreeAsync", address, stream)
 				}
 			})
@@ -54,16 +56,20 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 		"captured into a given graph": func(frees bool) uintptr {
 			graph := g.Make("cuGraphCreate", 0)
 			g.Call("cuStreamBeginCaptureToGraph", stream, graph, 0, 0, 0, cuda.CaptureRelaxed)
-			if address = g.Make("cuMemAllocAsync", KiB, stream); frees {
+			address = g.Make("cuMemAllocAsync", KiB, stream)
+			if frees {
 				g.Call("cuMemFreeAsync", address, stream)
 			}
 			return g.Call("cuStreamEndCapture", stream, cuda.Out)
 		},
 		"added in mid-capture": func(frees bool) uintptr {
 			return g.Capture(stream, func() {
-				graph, alloc := cudatest.Must(g.Driver.GetAll(g.Context, "cuStreamGetCaptureInfo_v2", stream, cuda.Out, 0, cuda.Out, 0, 0))[1], node()
+				info := cudatest.Must(
+					g.Driver.GetAll(g.Context, "cuStreamGetCaptureInfo_v2", stream, cuda.Out, 0, cuda.Out, 0, 0))
+				graph, alloc := info[1], node()
 				first := g.Make("cuGraphAddMemAllocNode", graph, 0, 0, cudatest.Ref(g, &alloc))
-				if address = alloc.Address; frees {
+				address = alloc.Address
+				if frees {
 					g.Make("cuGraphAddMemFreeNode", graph, cudatest.Ref(g, &first), 1, address)
 				}
 			})
@@ -78,7 +84,8 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 			}
 			return g.Capture(stream, func() {
 				follow(side, stream)
-				if address = g.Make("cuMemAllocAsync", KiB, side); frees {
+				address = g.Make("cuMemAllocAsync", KiB, side)
+				if frees {
 					g.Call("cuMemFreeAsync", address, side)
 				}
 				follow(stream, side)
@@ -87,7 +94,8 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 		"added": func(frees bool) uintptr {
 			graph, alloc := g.Make("cuGraphCreate", 0), node()
 			first := g.Make("cuGraphAddMemAllocNode", graph, 0, 0, cudatest.Ref(g, &alloc))
-			if address = alloc.Address; frees {
+			address = alloc.Address
+			if frees {
 				g.Make("cuGraphAddMemFreeNode", graph, cudatest.Ref(g, &first), 1, address)
 			}
 			return graph
@@ -96,8 +104,10 @@ func TestGraphAllocationsCountAtEachLaunch(t *testing.T) {
 			graph, alloc := g.Make("cuGraphCreate", 0), cuda.Node{Type: cuda.NodeAlloc}
 			*cuda.At[cuda.AllocNode](&alloc.Body) = node()
 			first := g.Make("cuGraphAddNode_v2", graph, 0, 0, 0, cudatest.Ref(g, &alloc))
-			if address = cuda.At[cuda.AllocNode](&alloc.Body).Address; frees {
-				g.Make("cuGraphAddNode_v2", graph, cudatest.Ref(g, &first), 0, 1, cudatest.Ref(g, &cuda.Node{Type: cuda.NodeFree, Body: [29]uintptr{address}}))
+			address = cuda.At[cuda.AllocNode](&alloc.Body).Address
+			if frees {
+				free := cuda.Node{Type: cuda.NodeFree, Body: [29]uintptr{address}}
+				g.Make("cuGraphAddNode_v2", graph, cudatest.Ref(g, &first), 0, 1, cudatest.Ref(g, &free))
 			}
 			return graph
 		},

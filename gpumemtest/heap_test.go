@@ -30,7 +30,14 @@ func onHeap(t *testing.T, size uintptr, test func(t *testing.T, run func(threads
 
 func TestHeapLeakIsCaughtEachTimeDownToOneSmallBlock(t *testing.T) {
 	t.Parallel()
-	for name, size := range map[string]uintptr{"8 MiB": 8 * MiB, "64 MiB": 64 * MiB, "200 MiB": 200 * MiB, "1 GiB": GiB, "2 GiB": 2 * GiB} {
+	sizes := map[string]uintptr{
+		"8 MiB":   8 * MiB,
+		"64 MiB":  64 * MiB,
+		"200 MiB": 200 * MiB,
+		"1 GiB":   GiB,
+		"2 GiB":   2 * GiB,
+	}
+	for name, size := range sizes {
 		t.Run(name, func(t *testing.T) {
 			onHeap(t, size, func(t *testing.T, run func(uint32, uintptr, bool)) {
 				for _, bytes := range []uintptr{8, 8, 100, 1000, 1000, 5000, 20_000, 20_000, 100_000, 100_000, 8, 300} {
@@ -38,7 +45,8 @@ func TestHeapLeakIsCaughtEachTimeDownToOneSmallBlock(t *testing.T) {
 					start := time.Now()
 					r := measure(t, func() { run(1, bytes, false) }, gpumemtest.DeviceHeap())
 					t.Logf("%d B leaked: %+v, from two readings in %v", bytes, r.Heaps, time.Since(start))
-					fails(t, r, "of the in-kernel heap", "the heap is "+name, "can still be allocated", "could have done it: scratch\n", "no reclaim can get it back")
+					fails(t, r, "of the in-kernel heap", "the heap is "+name, "can still be allocated",
+						"could have done it: scratch\n", "no reclaim can get it back")
 					equal(t, "Heaps has a leak", len(r.Heaps) == 1 && r.Heaps[0].Leaked > 0, true)
 				}
 			})

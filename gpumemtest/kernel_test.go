@@ -18,7 +18,8 @@ func TestKernelRows(t *testing.T) {
 	g := cudatest.Open(t)
 	const mangled = "_ZN5model5scaleIfEEvv"
 	stream, out := g.Stream(), g.Buffer(4)
-	tiled, scale := g.Kernel(cudatest.Kernels, "tiled"), g.Kernel(strings.Replace(cudatest.Kernels, "nothing", mangled, 1), mangled)
+	tiled := g.Kernel(cudatest.Kernels, "tiled")
+	scale := g.Kernel(strings.Replace(cudatest.Kernels, "nothing", mangled, 1), mangled)
 	graph := g.Capture(stream, func() { g.Launch(tiled, stream, 1, 32, out) })
 	r := measure(t, func() {
 		g.Launch(tiled, 0, 1, 32, out)
@@ -42,7 +43,8 @@ func TestGrownStackIsANoteAndStaysGrown(t *testing.T) {
 		notes(t, r, "launching deep made the driver grow each thread's stack from 1 KiB to 8 KiB, which takes about")
 		equal(t, "Local", r.Kernels[0].Local, 8*KiB)
 		equal(t, "the limit", g.Make("cuCtxGetLimit", cuda.LimitStack), 8*KiB)
-		equal(t, "a second note", slices.ContainsFunc(measure(t, block).Notes, func(n string) bool { return strings.Contains(n, "stack") }), false)
+		aboutStack := func(n string) bool { return strings.Contains(n, "stack") }
+		equal(t, "a second note", slices.ContainsFunc(measure(t, block).Notes, aboutStack), false)
 	})
 }
 
@@ -59,7 +61,8 @@ func TestStackThatTheProgramSetIsNoNote(t *testing.T) {
 
 func TestSimulatorMeasuresNoTrafficAndNoHeap(t *testing.T) {
 	cudatest.OnlySimulated(t)
-	for says, option := range map[string]gpumemtest.Option{"Traffic": gpumemtest.Traffic(), "DeviceHeap": gpumemtest.DeviceHeap()} {
+	needGPU := map[string]gpumemtest.Option{"Traffic": gpumemtest.Traffic(), "DeviceHeap": gpumemtest.DeviceHeap()}
+	for says, option := range needGPU {
 		_, err := gpumemtest.Measure(func() {}, option)
 		couldNotMeasure(t, err, says, "run this test on a GPU")
 	}
@@ -85,7 +88,9 @@ func TestTraffic(t *testing.T) {
 	equal(t, "the number of runs", calls, 1)
 	added, idle := *r.Kernels[0].Traffic, *r.Kernels[1].Traffic
 	t.Logf("add %+v; nothing %+v", added, idle)
-	if math.Abs(float64(added.Read)/(2*size)-1) > 0.01 || math.Abs(float64(added.Written)/size-1) > 0.1 || idle.Read > MiB {
+	readError := math.Abs(float64(added.Read)/(2*size) - 1)
+	writeError := math.Abs(float64(added.Written)/size - 1)
+	if readError > 0.01 || writeError > 0.1 || idle.Read > MiB {
 		t.Errorf("add moved %+v and nothing %+v, want %d read and %d written by add", added, idle, 2*size, size)
 	}
 

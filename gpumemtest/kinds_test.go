@@ -81,7 +81,8 @@ func TestEveryKindLeaksUntilItIsFreed(t *testing.T) {
 func leaksOne(t *testing.T, r gpumemtest.Report, kind string, bytes gpumemtest.Bytes) {
 	t.Helper()
 	fails(t, r, "gpumem: leaked")
-	if len(r.Leaks) != 1 || r.Leaks[0].Kind != kind || r.Leaks[0].Bytes != bytes || r.Leaks[0].Count != 1 || r.Leaked != bytes {
+	justThat := len(r.Leaks) == 1 && r.Leaks[0].Kind == kind && r.Leaks[0].Bytes == bytes && r.Leaks[0].Count == 1
+	if !justThat || r.Leaked != bytes {
 		t.Errorf("the leaks are %+v, want one of kind %q and %v", r.Leaks, kind, bytes)
 	}
 }
@@ -136,7 +137,8 @@ func TestAsyncMemoryOutlivesItsContext(t *testing.T) {
 func TestHandleMadeOnEachCall(t *testing.T) {
 	g := cudatest.Open(t)
 	fails(t, measure(t, func() { g.Stream() }), "leaked 1 stream", "cuStreamCreate")
-	fails(t, measure(t, func() { g.Kernel(cudatest.Kernels, "add") }, gpumemtest.Runs(4)), "leaked 4 modules", "grows every run")
+	loadModule := func() { g.Kernel(cudatest.Kernels, "add") }
+	fails(t, measure(t, loadModule, gpumemtest.Runs(4)), "leaked 4 modules", "grows every run")
 }
 
 func TestVirtualMemoryLivesWhileMappedOrHeld(t *testing.T) {
@@ -192,7 +194,8 @@ func TestEachDeviceIsNamed(t *testing.T) {
 		g := cudatest.Open(t)
 		gpumemtest.TakeSnapshot(t)
 		gpumemtest.Reclaim(t)
-		equal(t, "whether device 1 is active", g.Call("cuDevicePrimaryCtxGetState", 1, cudatest.Ref(g, new(int32)), cuda.Out), 0)
+		active := g.Call("cuDevicePrimaryCtxGetState", 1, cudatest.Ref(g, new(int32)), cuda.Out)
+		equal(t, "whether device 1 is active", active, 0)
 		second := g.In(g.Make("cuDevicePrimaryCtxRetain", 1))
 		stream := second.Stream()
 		r := measure(t, func() {

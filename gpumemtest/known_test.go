@@ -19,7 +19,8 @@ type framework struct {
 func loadFramework(t *testing.T, file string, driver *cuda.Driver, ctx cuda.Context) framework {
 	library := cudatest.Build(t, file, "cc", "-fPIC", "testdata/framework.c")
 	f := framework{library, caller(t, library)}
-	f.call("framework_start", driver.Symbol("cuCtxSetCurrent"), driver.Symbol("cuMemAlloc_v2"), driver.Symbol("cuMemFree_v2"),
+	f.call("framework_start",
+		driver.Symbol("cuCtxSetCurrent"), driver.Symbol("cuMemAlloc_v2"), driver.Symbol("cuMemFree_v2"),
 		driver.Symbol("cuStreamCreate"), driver.Symbol("cuMemAllocHost_v2"), ctx)
 	return f
 }
@@ -44,12 +45,14 @@ func TestKnownLibrary(t *testing.T) {
 		}},
 		"with a count of its bytes": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f, bytes := loadFramework(t, file, g.Driver, g.Context), int64(0)
-			step, counter := func() { f.clean(); bytes += 32 * MiB }, gpumemtest.Counter("bytes", func() int64 { return bytes })
+			step := func() { f.clean(); bytes += 32 * MiB }
+			counter := gpumemtest.Counter("bytes", func() int64 { return bytes })
 			passes(t, measure(t, step, counter)) // its workspace
 			fails(t, measure(t, step, counter), "grew by")
 		}},
 		"with its pool on": {pass, func(t *testing.T, g *cudatest.GPU) {
-			f, counter := loadFramework(t, file, g.Driver, g.Context), gpumemtest.Counter("bytes", func() int64 { return 0 })
+			f := loadFramework(t, file, g.Driver, g.Context)
+			counter := gpumemtest.Counter("bytes", func() int64 { return 0 })
 			for range 2 { // cold and warm
 				r, err := gpumemtest.Measure(f.pooled, gpumemtest.MaxPeak(KiB))
 				passes(t, r)
@@ -83,7 +86,8 @@ func TestKnownLibraryThatIsOlderThanTheTrace(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cudatest.Child(t, w, func(t *testing.T) {
 				driver := cudatest.DriverBeforeTracing(t)
-				f := loadFramework(t, "libc10_cuda.so", driver, cudatest.Must(driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0)))
+				ctx := cudatest.Must(driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0))
+				f := loadFramework(t, "libc10_cuda.so", driver, ctx)
 				f.pooled()
 				gpumemtest.Run(t, f.pooled)
 			})
@@ -97,7 +101,8 @@ func TestAdviceFitsTheCase(t *testing.T) {
 	counter := gpumemtest.Counter("c", func() int64 { return count })
 	for _, runs := range []int{1, 3} {
 		text := measure(t, func() { g.Alloc(1); count++ }, gpumemtest.Warmup(1), gpumemtest.Runs(runs), counter).Failure
-		if cudatest.Contains(t, text, "warm-up kept"); strings.Contains(text, "Warmup(1)") || strings.Contains(text, "not a leak") {
+		cudatest.Contains(t, text, "warm-up kept")
+		if strings.Contains(text, "Warmup(1)") || strings.Contains(text, "not a leak") {
 			t.Error(text)
 		}
 	}

@@ -114,7 +114,8 @@ func TestFailedFreeIsShownBesideItsLeak(t *testing.T) {
 		}
 	})
 	fails(t, r, "leaked 4 KiB", "cuMemFree at "+line+" failed with CUDA_ERROR_INVALID_VALUE")
-	fails(t, measure(t, func() { _, _ = g.Try("cuMemFreeHost", g.Alloc(1)) }), "leaked 1 B", "cuMemFreeHost at ", "Fix the call")
+	wrongFree := func() { _, _ = g.Try("cuMemFreeHost", g.Alloc(1)) }
+	fails(t, measure(t, wrongFree), "leaked 1 B", "cuMemFreeHost at ", "Fix the call")
 }
 
 func TestTeardownExcusesHandlesButNoMemory(t *testing.T) {

@@ -49,7 +49,8 @@ func newPlan(at entryPoint, opts []Option) (check.Plan, error) {
 		case o.err != nil:
 			return plan, fmt.Errorf("%s: %w", o.name, o.err)
 		case o.taker&at == 0:
-			return plan, fmt.Errorf("%s does not take the option %s; leave it out, or use Run", entryPointNames[at], o.name)
+			return plan, fmt.Errorf("%s does not take the option %s; leave it out, or use Run",
+				entryPointNames[at], o.name)
 		default:
 			o.apply(&plan)
 		}
@@ -138,7 +139,8 @@ func IgnoreHandles(name string) Option {
 // Grace is how long a check that is about to report a leak waits for late frees: 500 ms by
 // default, and 0 for not at all. The wait ends as soon as the memory is back.
 func Grace(limit time.Duration) Option {
-	return option{"Grace", inChecks, require(limit >= 0, "0 or a positive duration"), func(p *check.Plan) { p.Grace = limit }}
+	err := require(limit >= 0, "0 or a positive duration")
+	return option{"Grace", inChecks, err, func(p *check.Plan) { p.Grace = limit }}
 }
 
 // ExplicitFree fails a block that leaves memory or handles for finalizers or cleanups to free.
@@ -176,10 +178,9 @@ func OwnGoroutines() Option {
 // of its budgets. Leaks of its own goroutines still fail it. Repeat it to name more streams.
 // The stream must be alive, and the claim ends when it is destroyed.
 func OnlyStream(s uintptr) Option {
-	return option{
-		"OnlyStream", inBlocks, require(s > cuda.PerThreadStream, "a stream that the program created, not a default stream, which all code shares"),
-		func(p *check.Plan) { p.Streams = append(p.Streams, s) },
-	}
+	created := s > cuda.PerThreadStream
+	err := require(created, "a stream that the program created, not a default stream, which all code shares")
+	return option{"OnlyStream", inBlocks, err, func(p *check.Plan) { p.Streams = append(p.Streams, s) }}
 }
 
 // DeviceHeap also checks the heap from which kernels take memory with malloc or new. It runs

@@ -41,17 +41,22 @@ func TestMisuseFailsBeforeAnySkip(t *testing.T) {
 	t.Parallel()
 	nothing := func() {}
 	for says, misuse := range map[string]func(*testing.T){
-		"Check does not take the option Runs":         func(t *testing.T) { gpumemtest.Check(t, gpumemtest.Runs(2)) },
-		"Check does not take the option Warmup":       func(t *testing.T) { gpumemtest.Check(t, gpumemtest.Warmup(1)) },
-		"Reclaim does not take the option MaxLeak":    func(t *testing.T) { gpumemtest.Reclaim(t, gpumemtest.MaxLeak(1)) },
-		"FailEachAlloc does not take the option Runs": func(t *testing.T) { gpumemtest.FailEachAlloc(t, nothing, gpumemtest.Runs(2)) },
-		"MaxPeak: -1 is out of range":                 func(t *testing.T) { gpumemtest.Run(t, nothing, gpumemtest.MaxPeak(-1)) },
-		"0 is out of range":                           func(t *testing.T) { gpumemtest.AllocsPerRun(t, 0, nothing) },
-		"the function to measure is nil":              func(t *testing.T) { gpumemtest.Run(t, nil) },
-		"pass the block of GPU work":                  func(t *testing.T) { gpumemtest.FailEachAlloc(t, nil) },
+		"Check does not take the option Runs":   func(t *testing.T) { gpumemtest.Check(t, gpumemtest.Runs(2)) },
+		"Check does not take the option Warmup": func(t *testing.T) { gpumemtest.Check(t, gpumemtest.Warmup(1)) },
+		"Reclaim does not take the option MaxLeak": func(t *testing.T) {
+			gpumemtest.Reclaim(t, gpumemtest.MaxLeak(1))
+		},
+		"FailEachAlloc does not take the option Runs": func(t *testing.T) {
+			gpumemtest.FailEachAlloc(t, nothing, gpumemtest.Runs(2))
+		},
+		"MaxPeak: -1 is out of range":    func(t *testing.T) { gpumemtest.Run(t, nothing, gpumemtest.MaxPeak(-1)) },
+		"0 is out of range":              func(t *testing.T) { gpumemtest.AllocsPerRun(t, 0, nothing) },
+		"the function to measure is nil": func(t *testing.T) { gpumemtest.Run(t, nil) },
+		"pass the block of GPU work":     func(t *testing.T) { gpumemtest.FailEachAlloc(t, nil) },
 	} {
 		t.Run(says, func(t *testing.T) {
-			cudatest.Child(t, want{Env: []string{"GPUMEM_DEVICE=", "CUDA_VISIBLE_DEVICES="}, Status: "FAIL", Says: []string{says}}, misuse)
+			w := want{Env: []string{"GPUMEM_DEVICE=", "CUDA_VISIBLE_DEVICES="}, Status: "FAIL", Says: []string{says}}
+			cudatest.Child(t, w, misuse)
 		})
 	}
 }

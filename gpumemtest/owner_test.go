@@ -51,9 +51,11 @@ func TestOwnWorkIsRecognised(t *testing.T) {
 	g := cudatest.Open(t)
 	leak := func() { g.Alloc(1) }
 	for name, block := range map[string]func(){
-		"a grandchild":   func() { onGoroutine(func() { onGoroutine(leak) }) },
-		"a subtest":      func() { t.Run("sub", func(*testing.T) { leak() }) },
-		"under pprof.Do": func() { pprof.Do(context.Background(), pprof.Labels("a", "b"), func(context.Context) { leak() }) },
+		"a grandchild": func() { onGoroutine(func() { onGoroutine(leak) }) },
+		"a subtest":    func() { t.Run("sub", func(*testing.T) { leak() }) },
+		"under pprof.Do": func() {
+			pprof.Do(context.Background(), pprof.Labels("a", "b"), func(context.Context) { leak() })
+		},
 	} {
 		closeOther := openElsewhere(func() {})
 		r := measure(t, block, gpumemtest.OwnGoroutines())
@@ -145,9 +147,13 @@ func TestStrayAmongSeveralChecksIsADoubt(t *testing.T) {
 	notes(t, measure(t, temporary), "not exact: Peak, Allocs, Allocated and Pinned, only a lower bound")
 	buffer, host := g.Buffer(8), cudatest.Ref(g, new(int64))
 	for says, option := range map[string]gpumemtest.Option{
-		"MaxPeak": gpumemtest.MaxPeak(9), "MaxAllocs": gpumemtest.MaxAllocs(0), "MaxCopied": gpumemtest.MaxCopied(7), "ExplicitFree": gpumemtest.ExplicitFree(),
+		"MaxPeak":      gpumemtest.MaxPeak(9),
+		"MaxAllocs":    gpumemtest.MaxAllocs(0),
+		"MaxCopied":    gpumemtest.MaxCopied(7),
+		"ExplicitFree": gpumemtest.ExplicitFree(),
 	} {
-		_, err := gpumemtest.Measure(func() { older(func() { abandon(g, 10); g.Call("cuMemcpyHtoD_v2", buffer, host, 8) }) }, option)
+		job := func() { abandon(g, 10); g.Call("cuMemcpyHtoD_v2", buffer, host, 8) }
+		_, err := gpumemtest.Measure(func() { older(job) }, option)
 		couldNotMeasure(t, err, says, "OwnGoroutines")
 	}
 	first, err := gpumemtest.Measure(func() { older(func() { g.Alloc(1) }) })
@@ -158,7 +164,8 @@ func TestStrayAmongSeveralChecksIsADoubt(t *testing.T) {
 
 func TestStraysLeaveCountsInDoubt(t *testing.T) {
 	amongStrays := func(count func(t *testing.T, f func())) scenario {
-		return scenario{want{Status: "SKIP", Says: []string{"may belong to any of several tests"}}, func(t *testing.T, g *cudatest.GPU) {
+		skips := want{Status: "SKIP", Says: []string{"may belong to any of several tests"}}
+		return scenario{skips, func(t *testing.T, g *cudatest.GPU) {
 			older := worker(t)
 			openElsewhere(func() {})
 			count(t, func() { older(func() { g.Free(g.Alloc(1)) }) })
@@ -293,8 +300,10 @@ func TestOnlyStreamNeedsALiveStream(t *testing.T) {
 	older(func() { again = g.Make("cuStreamCreate", 0) })
 	for range 100 {
 		stream = again
-		r := measure(t, func() { older(func() { renew(); g.Make("cuMemAllocAsync", 1, again) }) }, gpumemtest.OnlyStream(stream), gpumemtest.MaxAllocs(0))
-		if passes(t, r); again == stream {
+		job := func() { renew(); g.Make("cuMemAllocAsync", 1, again) }
+		r := measure(t, func() { older(job) }, gpumemtest.OnlyStream(stream), gpumemtest.MaxAllocs(0))
+		passes(t, r)
+		if again == stream {
 			return
 		}
 	}

@@ -48,11 +48,13 @@ func TestEachFailureWritesTwoPictures(t *testing.T) {
 				totals[p.SampleType[i].Type] += value
 			}
 		}
-		for kind, value := range map[string]int64{"inuse_space": 10, "inuse_objects": 1, "alloc_space": 110, "alloc_objects": 2} {
+		wantTotals := map[string]int64{"inuse_space": 10, "inuse_objects": 1, "alloc_space": 110, "alloc_objects": 2}
+		for kind, value := range wantTotals {
 			equal(t, kind, totals[kind], value)
 		}
 	}
-	cudatest.Child(t, want{Flags: []string{"-test.artifacts", "-test.outputdir=" + t.TempDir()}, Status: "FAIL", Then: inspect}, func(t *testing.T) {
+	w := want{Flags: []string{"-test.artifacts", "-test.outputdir=" + t.TempDir()}, Status: "FAIL", Then: inspect}
+	cudatest.Child(t, w, func(t *testing.T) {
 		g := cudatest.Open(t)
 		t.Run(hostile, func(t *testing.T) {
 			gpumemtest.Check(t)
@@ -84,7 +86,11 @@ func TestPicturesNeverChangeAVerdict(t *testing.T) {
 			leakAndGoOn(t, g)
 		}},
 		"folder gone": {
-			want{Flags: []string{"-test.artifacts", "-test.outputdir=" + t.TempDir()}, Status: "FAIL", Says: append(failed, "no pictures")},
+			want{
+				Flags:  []string{"-test.artifacts", "-test.outputdir=" + t.TempDir()},
+				Status: "FAIL",
+				Says:   append(failed, "no pictures"),
+			},
 			func(t *testing.T, g *cudatest.GPU) {
 				equal(t, "the error", os.Remove(t.ArtifactDir()), nil)
 				leakAndGoOn(t, g)

@@ -114,7 +114,8 @@ func TestPoolAllocatesNoGoMemory(t *testing.T) {
 	a := newArena(cudatest.Open(t))
 	block := a.get(1)
 	gpumemtest.Run(t, func() {
-		equal(t, "Go allocations a pair", testing.AllocsPerRun(100, func() { a.Alloc(block+8, 1); a.Free(block + 8) }), 0)
+		pair := func() { a.Alloc(block+8, 1); a.Free(block + 8) }
+		equal(t, "Go allocations a pair", testing.AllocsPerRun(100, pair), 0)
 	})
 }
 
@@ -141,7 +142,8 @@ func TestPoolWithoutCUPTIOrADevice(t *testing.T) {
 		})
 	})
 	t.Run("no device", func(t *testing.T) {
-		cudatest.Child(t, want{Env: []string{"CUDA_VISIBLE_DEVICES=", "GPUMEM_DEVICE="}, Status: "SKIP", Says: []string{"no GPU"}}, func(t *testing.T) {
+		w := want{Env: []string{"CUDA_VISIBLE_DEVICES=", "GPUMEM_DEVICE="}, Status: "SKIP", Says: []string{"no GPU"}}
+		cudatest.Child(t, w, func(t *testing.T) {
 			pool := gpumemtest.NewPool("pool")
 			pool.Alloc(16, 1)
 			pool.Free(32)
@@ -160,7 +162,8 @@ func TestWhatRanBeforeChangesNoVerdict(t *testing.T) {
 	}
 	for warmup := range 2 {
 		use()
-		fails(t, measure(t, use, gpumemtest.Warmup(warmup), gpumemtest.MaxPeak(1), gpumemtest.ReclaimWith(func() { g.Free(idle); idle = 0 })), "held 1 MiB")
+		freeIdle := gpumemtest.ReclaimWith(func() { g.Free(idle); idle = 0 })
+		fails(t, measure(t, use, gpumemtest.Warmup(warmup), gpumemtest.MaxPeak(1), freeIdle), "held 1 MiB")
 	}
 
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))

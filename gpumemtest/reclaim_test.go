@@ -84,10 +84,15 @@ func TestCounterSeesInsideAPool(t *testing.T) {
 }
 
 func TestIdlePoolMemoryIsNoLeakAndReclaimGivesItBack(t *testing.T) {
-	cudatest.Child(t, want{Status: "PASS", Says: []string{"trimming pools and graph memory: 32 MiB", "finalizers and cleanups: 1 KiB"}}, func(t *testing.T) {
+	w := want{
+		Status: "PASS",
+		Says:   []string{"trimming pools and graph memory: 32 MiB", "finalizers and cleanups: 1 KiB"},
+	}
+	cudatest.Child(t, w, func(t *testing.T) {
 		g := cudatest.Open(t)
 		stream, keepAll := g.Stream(), ^uint64(0)
-		g.Call("cuMemPoolSetAttribute", g.Make("cuDeviceGetDefaultMemPool", 0), cuda.PoolKeep, cudatest.Ref(g, &keepAll))
+		pool := g.Make("cuDeviceGetDefaultMemPool", 0)
+		g.Call("cuMemPoolSetAttribute", pool, cuda.PoolKeep, cudatest.Ref(g, &keepAll))
 		r := gpumemtest.Run(t, func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 1000, stream), stream) })
 		notes(t, r, "pools hold 32 MiB idle")
 		equal(t, "PoolReserved", gpumemtest.TakeSnapshot(t).Devices[0].PoolReserved, 32*MiB)

@@ -52,7 +52,8 @@ func (r Report) Err() error {
 	return errors.New(r.Failure)
 }
 
-// Footprint is how far the process's real device memory rose during the measured runs, and what of that it kept after reclaim.
+// Footprint is how far the process's real device memory rose during the measured runs,
+// and what of that it kept after reclaim.
 type Footprint struct{ Peak, Kept Bytes }
 
 // Holding is the live memory or handles of one kind from one call site.
@@ -142,14 +143,26 @@ func newReport(v *verdict.Verdict) Report {
 	}
 	var copies [3]ledger.Amount
 	for _, s := range o.Streams {
-		r.Streams = append(r.Streams, StreamRow{s.Stream, s.Allocated.Count, Bytes(s.Allocated.Bytes), newCopies(s.Copies), s.Launches})
+		r.Streams = append(r.Streams, StreamRow{
+			Stream:    s.Stream,
+			Allocs:    s.Allocated.Count,
+			Allocated: Bytes(s.Allocated.Bytes),
+			Copies:    newCopies(s.Copies),
+			Launches:  s.Launches,
+		})
 		for direction, amount := range s.Copies {
 			copies[direction] = copies[direction].Plus(amount)
 		}
 	}
 	r.Copies = newCopies(copies)
 	for _, k := range o.Kernels {
-		row := KernelRow{Name: render.Symbol(k.Name), Launches: k.Launches, Streams: k.Streams, Local: Bytes(k.Local), Shared: Bytes(k.Shared)}
+		row := KernelRow{
+			Name:     render.Symbol(k.Name),
+			Launches: k.Launches,
+			Streams:  k.Streams,
+			Local:    Bytes(k.Local),
+			Shared:   Bytes(k.Shared),
+		}
 		if k.Shared >= 0 {
 			row.Shared += Bytes(k.DynamicShared)
 		}

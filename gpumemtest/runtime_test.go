@@ -13,11 +13,16 @@ import (
 const leaky, tidy = 0, 1
 
 // withRuntime runs a test in a fresh process, against a library that nvcc builds.
-func withRuntime(t *testing.T, w want, flags []string, test func(t *testing.T, work func(name string, tidy uintptr) func())) {
+func withRuntime(
+	t *testing.T, w want, flags []string, test func(t *testing.T, work func(name string, tidy uintptr) func()),
+) {
 	cudatest.OnlyReal(t)
 	w.Then = cudatest.Show
 	cudatest.Child(t, w, func(t *testing.T) {
-		args := []string{"-Xcompiler=-fPIC", "-arch=native", "-cudart=static", "testdata/runtime.cu", "-lcuda", "-lcublas", "-lcufft"}
+		args := []string{
+			"-Xcompiler=-fPIC", "-arch=native", "-cudart=static", "testdata/runtime.cu",
+			"-lcuda", "-lcublas", "-lcufft",
+		}
 		call := caller(t, cudatest.Build(t, "libmodel.so", "nvcc", append(args, flags...)...))
 		test(t, func(name string, tidy uintptr) func() { return func() { call(name, tidy) } })
 	})
@@ -87,8 +92,14 @@ func runtimeVerdicts(t *testing.T, work func(string, uintptr) func()) {
 }
 
 func TestFailEachAllocAgainstCudaMalloc(t *testing.T) {
-	says := []string{"failed each of 2 allocations in turn", "when allocation 2 of 2 (cuMemAlloc at ", "leaked 700 B", "two_buffers"}
-	withRuntime(t, want{Status: "FAIL", Says: says, Omits: []string{"allocation 1 of", " gave "}}, nil, func(t *testing.T, work func(string, uintptr) func()) {
+	says := []string{
+		"failed each of 2 allocations in turn",
+		"when allocation 2 of 2 (cuMemAlloc at ",
+		"leaked 700 B",
+		"two_buffers",
+	}
+	w := want{Status: "FAIL", Says: says, Omits: []string{"allocation 1 of", " gave "}}
+	withRuntime(t, w, nil, func(t *testing.T, work func(string, uintptr) func()) {
 		gpumemtest.FailEachAlloc(t, work("two_buffers", tidy))
 		gpumemtest.FailEachAlloc(t, work("two_buffers", leaky))
 	})

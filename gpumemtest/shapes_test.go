@@ -22,36 +22,52 @@ func TestShapes(t *testing.T) {
 		return status
 	}
 	children(t, map[string]scenario{
-		"a paused test": {want{Status: "FAIL", Says: says("PASS: TestShapes/a_paused_test/paused", "FAIL: TestShapes/a_paused_test/serial")}, func(t *testing.T, g *cudatest.GPU) {
-			shared := worker(t)
-			t.Run("paused", func(t *testing.T) { gpumemtest.Check(t, gpumemtest.MaxAllocs(0)); t.Parallel() })
-			t.Run("serial", func(t *testing.T) { gpumemtest.Check(t); shared(func() { g.Alloc(1) }) })
-		}},
-		"Run around parallel subtests": {want{Status: "SKIP", Says: []string{"started parallel subtests"}}, func(t *testing.T, g *cudatest.GPU) {
-			gpumemtest.Run(t, func() { t.Run("a", func(t *testing.T) { t.Parallel(); g.Alloc(1) }) })
-		}},
-		"Run around a group of them": {want{Status: "FAIL", Says: []string{"leaked 1 B"}}, func(t *testing.T, g *cudatest.GPU) {
-			gpumemtest.Run(t, func() {
-				t.Run("group", func(t *testing.T) { t.Run("a", func(t *testing.T) { t.Parallel(); g.Alloc(1) }) })
-			})
-		}},
-		"an unchecked neighbour": {want{Flags: []string{"-test.parallel=2"}, Status: "PASS", Omits: []string{"SKIP"}}, func(t *testing.T, g *cudatest.GPU) {
-			turn, back := make(chan int), make(chan int)
-			t.Run("sweep", func(t *testing.T) {
-				t.Parallel()
-				defer close(turn)
-				gpumemtest.FailEachAlloc(t, func() { turn <- 1; <-back; buffers(g, 1, 1, forget)() }, gpumemtest.MaxAllocs(1))
-			})
-			t.Run("plain", func(t *testing.T) {
-				t.Parallel()
-				onGoroutine(func() {
-					for range turn {
-						g.Alloc(2)
-						back <- 1
-					}
+		"a paused test": {
+			want{
+				Status: "FAIL",
+				Says:   says("PASS: TestShapes/a_paused_test/paused", "FAIL: TestShapes/a_paused_test/serial"),
+			},
+			func(t *testing.T, g *cudatest.GPU) {
+				shared := worker(t)
+				t.Run("paused", func(t *testing.T) { gpumemtest.Check(t, gpumemtest.MaxAllocs(0)); t.Parallel() })
+				t.Run("serial", func(t *testing.T) { gpumemtest.Check(t); shared(func() { g.Alloc(1) }) })
+			},
+		},
+		"Run around parallel subtests": {
+			want{Status: "SKIP", Says: []string{"started parallel subtests"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				gpumemtest.Run(t, func() { t.Run("a", func(t *testing.T) { t.Parallel(); g.Alloc(1) }) })
+			},
+		},
+		"Run around a group of them": {
+			want{Status: "FAIL", Says: []string{"leaked 1 B"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				gpumemtest.Run(t, func() {
+					t.Run("group", func(t *testing.T) { t.Run("a", func(t *testing.T) { t.Parallel(); g.Alloc(1) }) })
 				})
-			})
-		}},
+			},
+		},
+		"an unchecked neighbour": {
+			want{Flags: []string{"-test.parallel=2"}, Status: "PASS", Omits: []string{"SKIP"}},
+			func(t *testing.T, g *cudatest.GPU) {
+				turn, back := make(chan int), make(chan int)
+				t.Run("sweep", func(t *testing.T) {
+					t.Parallel()
+					defer close(turn)
+					block := func() { turn <- 1; <-back; buffers(g, 1, 1, forget)() }
+					gpumemtest.FailEachAlloc(t, block, gpumemtest.MaxAllocs(1))
+				})
+				t.Run("plain", func(t *testing.T) {
+					t.Parallel()
+					onGoroutine(func() {
+						for range turn {
+							g.Alloc(2)
+							back <- 1
+						}
+					})
+				})
+			},
+		},
 	})
 }
 
@@ -155,7 +171,8 @@ func TestFailEachAllocCoversEverySiteInAnyOrder(t *testing.T) {
 			defer func() { run++ }()
 			for i := range 4 {
 				address, err := g.Try("cuMemAlloc_v2", cuda.Out, sizeOf(i, run))
-				if g.Free(address); err != nil {
+				g.Free(address)
+				if err != nil {
 					failed[sizeOf(i, run)%4] = true
 				}
 			}
@@ -180,8 +197,10 @@ func FuzzIt(f *testing.F) {
 	}
 	for _, form := range []string{"FORM=main", "FORM=target"} {
 		for leak, wantStatus := range map[string]int{"LEAK=": 0, "LEAK=1": 1} {
-			output, status := m.Run([]string{form, leak}, "./model.test", "-test.run=^$", "-test.fuzz=It", "-test.fuzztime=20x", "-test.fuzzcachedir="+t.TempDir())
-			if equal(t, "the status with "+form+" "+leak, status, wantStatus); status == 1 {
+			output, status := m.Run([]string{form, leak}, "./model.test",
+				"-test.run=^$", "-test.fuzz=It", "-test.fuzztime=20x", "-test.fuzzcachedir="+t.TempDir())
+			equal(t, "the status with "+form+" "+leak, status, wantStatus)
+			if status == 1 {
 				cudatest.Contains(t, output, "gpumem: leaked", "model_test.go:7")
 			}
 		}

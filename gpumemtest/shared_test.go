@@ -17,7 +17,9 @@ import (
 
 func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
 	g := cudatest.Open(t)
-	where := cudatest.Ref(g, &[4]cuda.Placement{{Type: cuda.AllocationPinned, Handles: cuda.HandleDescriptor, Location: cuda.LocationDevice}})
+	where := cudatest.Ref(g, &[4]cuda.Placement{
+		{Type: cuda.AllocationPinned, Handles: cuda.HandleDescriptor, Location: cuda.LocationDevice},
+	})
 	share := func(closes, releases bool) func() {
 		return func() {
 			block := g.Make("cuMemCreate", 2*MiB, where, 0)
@@ -33,18 +35,21 @@ func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
 		}
 	}
 	agrees(t, 0, share(true, true))
-	fails(t, agrees(t, 2*MiB, share(false, true)), "1 exported descriptor", "cuMemExportToShareableHandle", "shared_test.go")
+	unclosed := agrees(t, 2*MiB, share(false, true))
+	fails(t, unclosed, "1 exported descriptor", "cuMemExportToShareableHandle", "shared_test.go")
 	fails(t, agrees(t, 2*MiB, share(true, false)), "1 imported handle", "cuMemImportFromShareableHandle")
 }
 
 func TestTextureAndSurfaceObjectsAreHandles(t *testing.T) {
 	g := cudatest.Open(t)
 	const loadAndStore = 2
-	array := g.Make("cuArray3DCreate_v2", cudatest.Ref(g, &cuda.Array3D{Width: 8, Height: 8, Format: cuda.FormatFloat, Channels: 1, Flags: loadAndStore}))
+	shape := cuda.Array3D{Width: 8, Height: 8, Format: cuda.FormatFloat, Channels: 1, Flags: loadAndStore}
+	array := g.Make("cuArray3DCreate_v2", cudatest.Ref(g, &shape))
 	resource, sampling := cudatest.Ref(g, &[18]uintptr{1: array}), cudatest.Ref(g, new([16]uintptr))
 	for kind, noun := range map[string]string{"cuTexObject": "texture", "cuSurfObject": "surface"} {
 		agrees(t, 0, func() { g.Call(kind+"Destroy", g.Make(kind+"Create", resource, sampling, 0)) })
-		fails(t, measure(t, func() { g.Make(kind+"Create", resource, sampling, 0) }, gpumemtest.Runs(3)), "leaked 3 "+noun+" objects", "shared_test.go")
+		create := func() { g.Make(kind+"Create", resource, sampling, 0) }
+		fails(t, measure(t, create, gpumemtest.Runs(3)), "leaked 3 "+noun+" objects", "shared_test.go")
 	}
 }
 
@@ -57,7 +62,8 @@ func TestOpenIPCMemoryIsALeak(t *testing.T) {
 		open := func() uintptr {
 			var address uintptr
 			_ = g.Driver.Do(g.Context, func() error {
-				caller(t, library)("ipc_open", g.Driver.Symbol("cuIpcOpenMemHandle_v2"), cudatest.Ref(g, &address), cudatest.Ref(g, handle))
+				call, open := caller(t, library), g.Driver.Symbol("cuIpcOpenMemHandle_v2")
+				call("ipc_open", open, cudatest.Ref(g, &address), cudatest.Ref(g, handle))
 				return nil
 			})
 			return address
@@ -66,10 +72,12 @@ func TestOpenIPCMemoryIsALeak(t *testing.T) {
 		fails(t, agrees(t, size, func() { open() }), "cuIpcOpenMemHandle", "shared_test.go", "another process's memory")
 		return
 	}
-	if copy(handle[:], cuda.BytesOf(int64(size))); !g.Simulated {
+	copy(handle[:], cuda.BytesOf(int64(size)))
+	if !g.Simulated {
 		g.Call("cuIpcGetMemHandle", cudatest.Ref(g, handle), g.Buffer(size))
 	}
-	if output, err := cudatest.Command(context.Background(), t, want{Env: []string{fmt.Sprintf("IPC_HANDLE=%x", *handle)}}).CombinedOutput(); err != nil {
+	importer := cudatest.Command(context.Background(), t, want{Env: []string{fmt.Sprintf("IPC_HANDLE=%x", *handle)}})
+	if output, err := importer.CombinedOutput(); err != nil {
 		t.Errorf("the importer: %v\n%s", err, output)
 	}
 }

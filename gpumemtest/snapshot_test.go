@@ -40,7 +40,8 @@ func TestSnapshotCarriesTheCounters(t *testing.T) {
 	after := gpumemtest.TakeSnapshot(t).Devices[0]
 	equal(t, "the growth of PoolUsed", after.PoolUsed-before.PoolUsed, MiB)
 	if after.Process-before.Process < 256*MiB || after.Used < after.Process || after.Total <= after.Used {
-		t.Errorf("this process went from %v to %v, of %v used and %v in all", before.Process, after.Process, after.Used, after.Total)
+		t.Errorf("this process went from %v to %v, of %v used and %v in all",
+			before.Process, after.Process, after.Used, after.Total)
 	}
 }
 

@@ -32,13 +32,15 @@ func TestStressGivesNoWrongVerdict(t *testing.T) {
 				var kept uintptr
 				r, err := gpumemtest.Measure(func() {
 					onGoroutine(func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", size, stream), stream) })
-					if kept = g.Alloc(size); leaks == 0 {
+					kept = g.Alloc(size)
+					if leaks == 0 {
 						g.Free(kept)
 						kept = 0
 					}
 				}, gpumemtest.Grace(0), gpumemtest.MaxAllocs(2), gpumemtest.MaxPeak(gpumemtest.Bytes(size)))
 				g.Free(kept)
-				if err != nil || r.Leaked != gpumemtest.Bytes(leaks*int64(size)) || (r.Err() != nil) != (leaks == 1) || r.Allocs != 2 {
+				wantLeaked := gpumemtest.Bytes(leaks * int64(size))
+				if err != nil || r.Leaked != wantLeaked || (r.Err() != nil) != (leaks == 1) || r.Allocs != 2 {
 					t.Errorf("check %d: %v, %+v", n, err, r)
 				} else {
 					right.Add(1)

@@ -29,30 +29,66 @@ func TestCheckMain(t *testing.T) {
 		want
 		body func(*testing.T)
 	}{
-		"clean":   {want{Env: guarded(), Status: "PASS", Omits: []string{"gpumem:"}}, func(t *testing.T) { cudatest.Open(t).Buffer(1) }},
-		"leak":    {want{Env: guarded(), Status: "PASS", Exit: 1, Says: []string{"gpumem: leaked 1 B", "in gpumemtest_test.TestCheckMain"}}, leak},
+		"clean": {
+			want{Env: guarded(), Status: "PASS", Omits: []string{"gpumem:"}},
+			func(t *testing.T) { cudatest.Open(t).Buffer(1) },
+		},
+		"leak": {
+			want{
+				Env:    guarded(),
+				Status: "PASS",
+				Exit:   1,
+				Says:   []string{"gpumem: leaked 1 B", "in gpumemtest_test.TestCheckMain"},
+			},
+			leak,
+		},
 		"allowed": {want{Env: []string{"SUITE_OPTIONS=one byte"}, Status: "PASS"}, leak},
-		"stray": {want{Env: guarded(), Status: "PASS", Exit: 1, Says: []string{"gpumem: leaked 1 B"}}, func(t *testing.T) {
-			older := worker(t)
-			gpumemtest.Check(t, gpumemtest.OwnGoroutines())
-			older(func() { leak(t) })
-		}},
-		"reported by the test": {want{Env: guarded(), Status: "FAIL", Then: once}, func(t *testing.T) { gpumemtest.Check(t); leak(t) }},
-		"allowed by the test":  {want{Env: guarded(), Status: "PASS"}, func(t *testing.T) { gpumemtest.Check(t, gpumemtest.MaxLeak(1)); leak(t) }},
+		"stray": {
+			want{Env: guarded(), Status: "PASS", Exit: 1, Says: []string{"gpumem: leaked 1 B"}},
+			func(t *testing.T) {
+				older := worker(t)
+				gpumemtest.Check(t, gpumemtest.OwnGoroutines())
+				older(func() { leak(t) })
+			},
+		},
+		"reported by the test": {
+			want{Env: guarded(), Status: "FAIL", Then: once},
+			func(t *testing.T) { gpumemtest.Check(t); leak(t) },
+		},
+		"allowed by the test": {
+			want{Env: guarded(), Status: "PASS"},
+			func(t *testing.T) { gpumemtest.Check(t, gpumemtest.MaxLeak(1)); leak(t) },
+		},
 		"kept by a warm-up": {want{Env: guarded(), Status: "PASS"}, func(t *testing.T) {
 			calls := 0
 			gpumemtest.Run(t, func() {
-				if calls++; calls == 1 {
+				calls++
+				if calls == 1 {
 					leak(t)
 				}
 			}, gpumemtest.Warmup(1))
 		}},
-		"left by a skipped test":   {want{Env: guarded(), Status: "SKIP", Exit: 1}, func(t *testing.T) { gpumemtest.Check(t); leak(t); t.Skip() }},
-		"failing test":             {want{Env: guarded(), Status: "FAIL", Omits: []string{"gpumem:"}}, func(t *testing.T) { t.Error("its own failure") }},
-		"GPU unused":               {want{Env: guarded(), Status: "PASS", Omits: []string{"gpumem:"}}, idle},
-		"GPU unused in gauge mode": {want{Env: guarded("GPUMEM_CUPTI=off"), Status: "PASS", Omits: []string{"gpumem:"}}, idle},
-		"no GPU":                   {want{Env: guarded(noGPU, "GPUMEM_DEVICE="), Status: "PASS", Says: []string{"could not measure: no GPU"}}, idle},
-		"no GPU in GPU CI":         {want{Env: guarded(noGPU, "GPUMEM_DEVICE=gpu"), Status: "PASS", Exit: 1, Says: []string{"no GPU"}}, idle},
+		"left by a skipped test": {
+			want{Env: guarded(), Status: "SKIP", Exit: 1},
+			func(t *testing.T) { gpumemtest.Check(t); leak(t); t.Skip() },
+		},
+		"failing test": {
+			want{Env: guarded(), Status: "FAIL", Omits: []string{"gpumem:"}},
+			func(t *testing.T) { t.Error("its own failure") },
+		},
+		"GPU unused": {want{Env: guarded(), Status: "PASS", Omits: []string{"gpumem:"}}, idle},
+		"GPU unused in gauge mode": {
+			want{Env: guarded("GPUMEM_CUPTI=off"), Status: "PASS", Omits: []string{"gpumem:"}},
+			idle,
+		},
+		"no GPU": {
+			want{Env: guarded(noGPU, "GPUMEM_DEVICE="), Status: "PASS", Says: []string{"could not measure: no GPU"}},
+			idle,
+		},
+		"no GPU in GPU CI": {
+			want{Env: guarded(noGPU, "GPUMEM_DEVICE=gpu"), Status: "PASS", Exit: 1, Says: []string{"no GPU"}},
+			idle,
+		},
 	} {
 		t.Run(name, func(t *testing.T) { cudatest.Child(t, c.want, c.body) })
 	}
@@ -62,7 +98,12 @@ func TestCheckMainInGaugeModeDoubtsAContextThatItCannotFind(t *testing.T) {
 	if cudatest.OpenBare(t).Simulated {
 		t.Skip("the simulator has no NVML")
 	}
-	w := want{Env: []string{"SUITE_OPTIONS=none", "GPUMEM_CUPTI=off", "GPUMEM_DEVICE=gpu"}, Status: "PASS", Exit: 1, Says: []string{"could not measure"}}
+	w := want{
+		Env:    []string{"SUITE_OPTIONS=none", "GPUMEM_CUPTI=off", "GPUMEM_DEVICE=gpu"},
+		Status: "PASS",
+		Exit:   1,
+		Says:   []string{"could not measure"},
+	}
 	cudatest.Child(t, w, func(t *testing.T) {
 		g := cudatest.OpenBare(t)
 		g.In(g.NewContext(0)).Alloc(64 * MiB)

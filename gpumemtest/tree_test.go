@@ -99,7 +99,8 @@ func (p *place) work() {
 	}
 	warming := p.check != nil && p.check.warming
 	for c := p.check; c != nil && (leaks || size == overBudget); c = c.outer {
-		if c.involved.Store(true); !warming && (leaks && c == p.check || size == overBudget && c.budget) {
+		c.involved.Store(true)
+		if !warming && (leaks && c == p.check || size == overBudget && c.budget) {
 			c.guilty.Store(true)
 		}
 	}
@@ -134,7 +135,8 @@ func (p *place) steps() {
 			t, opts := inner.newCheck()
 			warmup := p.rand.IntN(2)
 			inner.check.warming = warmup > 0
-			gpumemtest.Run(t, func() { inner.work(); inner.check.warming = false }, append(opts, gpumemtest.Warmup(warmup))...)
+			block := func() { inner.work(); inner.check.warming = false }
+			gpumemtest.Run(t, block, append(opts, gpumemtest.Warmup(warmup))...)
 		default:
 			p.work()
 		}
@@ -175,7 +177,12 @@ func growTree(t *testing.T, seed int) *tree {
 }
 
 func TestVerdictsInGeneratedTestTrees(t *testing.T) {
-	w := want{Env: []string{"GPUMEM_DEVICE=sim"}, Flags: []string{"-test.parallel=4", fmt.Sprint("-trees=", *trees)}, Status: "PASS", Says: []string{"verdicts: map[doubt:"}}
+	w := want{
+		Env:    []string{"GPUMEM_DEVICE=sim"},
+		Flags:  []string{"-test.parallel=4", fmt.Sprint("-trees=", *trees)},
+		Status: "PASS",
+		Says:   []string{"verdicts: map[doubt:"},
+	}
 	cudatest.Child(t, w, func(t *testing.T) {
 		verdicts := map[string]int{}
 		for seed := range *trees {
@@ -215,7 +222,8 @@ func TestCheckMainGetsWhatGeneratedTreesLeaveUnjudged(t *testing.T) {
 	cudatest.OnlySimulated(t)
 	t.Parallel()
 	for seed := 0; seed < 36; seed += 3 { // those with Context
-		output, err := cudatest.Command(t.Context(), t, want{Env: []string{"SUITE_OPTIONS=no grace"}, Flags: []string{fmt.Sprint("-tree=", seed)}}).CombinedOutput()
+		w := want{Env: []string{"SUITE_OPTIONS=no grace"}, Flags: []string{fmt.Sprint("-tree=", seed)}}
+		output, err := cudatest.Command(t.Context(), t, w).CombinedOutput()
 		if strings.Contains(string(output), "a leak was in no check") != (err != nil) {
 			t.Errorf("tree %d ended with %v:\n%s", seed, err, strings.ReplaceAll(string(output), "--- ", ""))
 		}

@@ -30,7 +30,8 @@ func TestWorkspaceKeptFromTheFirstCall(t *testing.T) {
 
 func TestWarmupExcusesNoLeakThatGrows(t *testing.T) {
 	g := cudatest.Open(t)
-	fails(t, measure(t, func() { g.Alloc(10) }, gpumemtest.Warmup(2), gpumemtest.Runs(3)), "leaked 30 B in 3 allocations", "grows every run")
+	r := measure(t, func() { g.Alloc(10) }, gpumemtest.Warmup(2), gpumemtest.Runs(3))
+	fails(t, r, "leaked 30 B in 3 allocations", "grows every run")
 }
 
 func TestBufferThatEachRunReplaces(t *testing.T) {

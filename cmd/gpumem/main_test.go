@@ -122,8 +122,10 @@ func (p project) recorded() string {
 
 func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": tests})
-	p.test(findings, "./... -v", "set PYTORCH_CUDA_ALLOC_CONF=", "PASS: TestNoGPU", "PASS: TestClean", "PASS: TestCalled", "PASS: TestCache", "FAIL: TestLeak",
-		"5 tests (simulated): 1 with findings", "100 B in 1 allocation  model.TestLeak.func1  model_test.go:16\n      in model.TestLeak",
+	p.test(findings, "./... -v", "set PYTORCH_CUDA_ALLOC_CONF=",
+		"PASS: TestNoGPU", "PASS: TestClean", "PASS: TestCalled", "PASS: TestCache", "FAIL: TestLeak",
+		"5 tests (simulated): 1 with findings",
+		"100 B in 1 allocation  model.TestLeak.func1  model_test.go:16\n      in model.TestLeak",
 		"One-time caches:\n  2 KiB in 1 allocation", "Largest peaks:\n  4 KiB")
 	p.test(clean, "-run Cache|Clean -count 2 -ldflags=-X=a.b=c")
 	p.test(findings, "-cover model.go model_test.go", "model_test.go:16")
@@ -141,7 +143,10 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 	}
 
 	p.test(clean, "-update")
-	if got := p.recorded(); got != "gpumem baseline 1\n\"TestLeak\" 0 sim leaked-allocs \"TestLeak.func\" 1\n\"TestLeak\" 0 sim leaked-bytes \"TestLeak.func\" 100\n" {
+	const record = "gpumem baseline 1\n" +
+		"\"TestLeak\" 0 sim leaked-allocs \"TestLeak.func\" 1\n" +
+		"\"TestLeak\" 0 sim leaked-bytes \"TestLeak.func\" 100\n"
+	if got := p.recorded(); got != record {
 		t.Errorf("the record is\n%s", got)
 	}
 	p.Write("model_test.go", "\n\n"+tests)
@@ -151,7 +156,8 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 	p.Write("model_test.go", strings.Replace(tests, "GPU().Alloc(100)", "", 1))
 	p.test(clean, "", "fixed or smaller")
 	p.Write("model_test.go", strings.ReplaceAll(tests, "TestLeak", "TestRenamed"))
-	if p.test(clean, "-update"); strings.Contains(p.recorded(), "TestLeak") {
+	p.test(clean, "-update")
+	if strings.Contains(p.recorded(), "TestLeak") {
 		t.Errorf("the record is\n%s", p.recorded())
 	}
 }
@@ -159,7 +165,9 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 func TestSecondRunDoesNoHarm(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": awkward})
 	output := p.test(findings, "-v -skip Hangs", "PASS: TestOwn", "PASS: TestReplaces", "3 with findings",
-		"it failed the second time\n      in model.TestFails", "it panicked the second time\n      in model.TestPanics", "it ended the process the second time\n      in model.TestExits")
+		"it failed the second time\n      in model.TestFails",
+		"it panicked the second time\n      in model.TestPanics",
+		"it ended the process the second time\n      in model.TestExits")
 	if strings.Contains(output, "unseen") {
 		t.Error("the second run's log is shown")
 	}
@@ -214,7 +222,10 @@ func TestCompiledBinaryChecksByItself(t *testing.T) {
 }
 
 func TestTagsVendoringAndMisuse(t *testing.T) {
-	p := newProject(t, map[string]string{"model_test.go": "//go:build gpu\n\n" + tests, "broken/a_test.go": "package a\nfunc TestA("})
+	p := newProject(t, map[string]string{
+		"model_test.go":    "//go:build gpu\n\n" + tests,
+		"broken/a_test.go": "package a\nfunc TestA(",
+	})
 	p.test(misuse, "./broken", "a_test.go:2")
 	p.test(misuse, "-run", "needs a value")
 	p.test(misuse, "-c -update", "GPUMEM_UPDATE=1")
@@ -224,14 +235,16 @@ func TestTagsVendoringAndMisuse(t *testing.T) {
 	alone := []string{"GOWORK=off"}
 	p.expect(misuse, alone, []string{p.tool, "test"}, "go get -tool")
 	p.Write("go.sum", string(cudatest.Must(os.ReadFile("../../go.sum"))))
-	p.expect(0, alone, []string{"go", "mod", "edit", "-tool=github.com/gpumem/gpumem/cmd/gpumem", "-replace=github.com/gpumem/gpumem=" + cudatest.Must(filepath.Abs("../.."))})
+	replace := "-replace=github.com/gpumem/gpumem=" + cudatest.Must(filepath.Abs("../.."))
+	p.expect(0, alone, []string{"go", "mod", "edit", "-tool=github.com/gpumem/gpumem/cmd/gpumem", replace})
 	p.expect(0, alone, strings.Fields("go build -mod=mod tool"))
 	p.expect(0, alone, strings.Fields("go mod vendor"))
 	p.expect(findings, alone, strings.Fields("go tool gpumem test -tags gpu ."), "model_test.go:18")
 }
 
 func TestInterruptLeavesNothing(t *testing.T) {
-	p := newProject(t, map[string]string{"model_test.go": "package model\nimport \"testing\"\nfunc TestWaits(t *testing.T) { select {} }"})
+	const waits = "package model\nimport \"testing\"\nfunc TestWaits(t *testing.T) { select {} }"
+	p := newProject(t, map[string]string{"model_test.go": waits})
 	temporary := t.TempDir()
 	cmd := exec.CommandContext(t.Context(), p.tool, "test", "-v", "-timeout=60s")
 	cmd.Dir, cmd.Env = p.Dir, append(os.Environ(), "TMPDIR="+temporary, "GOWORK=", "GOFLAGS=")

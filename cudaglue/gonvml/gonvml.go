@@ -26,7 +26,8 @@ func Ordinal(d nvml.Device) (int, error) {
 	}
 	uuid, result := d.GetUUID()
 	if result != nvml.SUCCESS {
-		return 0, fmt.Errorf("gonvml: NVML does not give the device's UUID (error %d); call nvml.Init first", int(result))
+		return 0, fmt.Errorf("gonvml: NVML does not give the device's UUID (error %d); call nvml.Init first",
+			int(result))
 	}
 	process, err := check.OpenDevice()
 	if err != nil {

@@ -37,7 +37,9 @@ func TestDescendantsAreCountedOrDoubtedButNeverZero(t *testing.T) {
 	child := exec.CommandContext(t.Context(), "sleep", "60")
 	cudatest.Must(0, child.Start())
 	t.Cleanup(func() { _ = child.Wait() }) // it has been killed
-	pid, self, stranger := uint32(child.Process.Pid), nvml.ProcessInfo{Pid: uint32(os.Getpid())}, nvml.ProcessInfo{Pid: 1, UsedGpuMemory: 9}
+	pid := uint32(child.Process.Pid)
+	self := nvml.ProcessInfo{Pid: uint32(os.Getpid())}
+	stranger := nvml.ProcessInfo{Pid: 1, UsedGpuMemory: 9}
 	for says, c := range map[string]struct {
 		users  []nvml.ProcessInfo
 		result nvml.Return
@@ -50,9 +52,12 @@ func TestDescendantsAreCountedOrDoubtedButNeverZero(t *testing.T) {
 	} {
 		var users []nvml.ProcessInfo
 		var result nvml.Return
-		d := &mock.Device{GetComputeRunningProcessesFunc: func() ([]nvml.ProcessInfo, nvml.Return) { return users, result }}
-		r, err := gpumemtest.Measure(func() { users, result = c.users, c.result }, gpumemtest.Counter("runners", Descendants(d)), gpumemtest.Grace(0))
-		if cudatest.Contains(t, fmt.Sprint(r.Err(), err), says); err != nil && (r.Err() != nil || !errors.Is(err, gpumemtest.ErrUnavailable)) {
+		list := func() ([]nvml.ProcessInfo, nvml.Return) { return users, result }
+		d := &mock.Device{GetComputeRunningProcessesFunc: list}
+		runners := gpumemtest.Counter("runners", Descendants(d))
+		r, err := gpumemtest.Measure(func() { users, result = c.users, c.result }, runners, gpumemtest.Grace(0))
+		cudatest.Contains(t, fmt.Sprint(r.Err(), err), says)
+		if err != nil && (r.Err() != nil || !errors.Is(err, gpumemtest.ErrUnavailable)) {
 			t.Errorf("%s: got %v and %v, want only a doubt", says, r.Err(), err)
 		}
 	}

@@ -37,7 +37,11 @@ func Wrap(ctx cu.Context) cu.Context {
 // turns holds a mutex for each context, since its worker can stand for only one caller at a time.
 var turns sync.Map
 
-var workers = []string{"gorgonia.org/cu.(*Ctx).Run", "gorgonia.org/cu.(*BatchedContext).Run", "gorgonia.org/cu.(*BatchedContext).DoWork"}
+var workers = []string{
+	"gorgonia.org/cu.(*Ctx).Run",
+	"gorgonia.org/cu.(*BatchedContext).Run",
+	"gorgonia.org/cu.(*BatchedContext).DoWork",
+}
 
 type context struct {
 	cu.Context
@@ -142,7 +146,9 @@ func (c *context) MemcpyDtoHAsync(dst unsafe.Pointer, src cu.DevicePtr, bytes in
 	c.Context.MemcpyDtoHAsync(dst, src, bytes, s)
 }
 
-func (c *context) LaunchKernel(f cu.Function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared int, s cu.Stream, args []unsafe.Pointer) {
+func (c *context) LaunchKernel(
+	f cu.Function, gridX, gridY, gridZ, blockX, blockY, blockZ, shared int, s cu.Stream, args []unsafe.Pointer,
+) {
 	defer c.queue("cuLaunchKernel", 0)()
 	c.Context.LaunchKernel(f, gridX, gridY, gridZ, blockX, blockY, blockZ, shared, s, args)
 }

@@ -55,7 +55,9 @@ func TestWrapNamesTheCallersLine(t *testing.T) {
 	cudatest.Contains(t, expect(t, 1, func() { cudatest.Must(plain.MemAlloc(1)) }).Failure, "a stray")
 	namesTest(t, expect(t, 1, func() { cudatest.Must(ctx.MemAlloc(1)) }, gpumemtest.OwnGoroutines()))
 	namesTest(t, expect(t, 0, func() { cudatest.Must(ctx.MakeStream(cu.DefaultStream)) }))
-	namesTest(t, expect(t, 2, func() { cudatest.Must(0, ctx.Do(func() error { _, err := cu.MemAlloc(2); return err })) }))
+	namesTest(t, expect(t, 2, func() {
+		cudatest.Must(0, ctx.Do(func() error { _, err := cu.MemAlloc(2); return err }))
+	}))
 	expect(t, 0, func() { ctx.MemFree(cudatest.Must(ctx.MemAlloc(1))) })
 }
 
@@ -110,7 +112,8 @@ func TestFlushMakesQueuedCalls(t *testing.T) {
 		expect(t, 0, func() { ctx.MemFree(cudatest.Must(ctx.MemAlloc(1))) }, flush)
 	}
 	namesTest(t, expect(t, 1, func() { cudatest.Must(ctx.MemAlloc(1)) }, flush))
-	queuedCopy := expect(t, 0, func() { ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 8) }, flush, gpumemtest.MaxCopied(0))
+	upload := func() { ctx.MemcpyHtoD(buffer, unsafe.Pointer(host), 8) }
+	queuedCopy := expect(t, 0, upload, flush, gpumemtest.MaxCopied(0))
 	cudatest.Contains(t, queuedCopy.Failure, "copied 8 B")
 	runtime.KeepAlive(host)
 }
@@ -153,7 +156,8 @@ func TestFlushWithoutAWorkerFails(t *testing.T) {
 	defer func(was time.Duration) { patience = was }(patience)
 	patience = time.Millisecond
 	ctx := newContext(t)
-	r, err := gpumemtest.Measure(func() { cudatest.Must(ctx.MemAlloc(1)) }, gpumemtest.ReclaimWith(Flush(cu.NewBatchedContext(ctx, 0))))
+	flush := gpumemtest.ReclaimWith(Flush(cu.NewBatchedContext(ctx, 0)))
+	r, err := gpumemtest.Measure(func() { cudatest.Must(ctx.MemAlloc(1)) }, flush)
 	cudatest.Contains(t, fmt.Sprint(err), "no goroutine is serving the BatchedContext")
 	cudatest.Contains(t, r.Failure, "leaked 1 B")
 }

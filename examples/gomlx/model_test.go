@@ -33,8 +33,10 @@ func newModel(t *testing.T) *graph.Exec {
 			allocator = "cuda_async"
 		}
 		xla.EnableAutoInstall(false)
+		options := pjrt.NamedValuesMap{"allocator": allocator, "preallocate": false, "memory_fraction": float32(0.05)}
 		var err error
-		if backend, err = xla.NewWithOptions(plugin, pjrt.NamedValuesMap{"allocator": allocator, "preallocate": false, "memory_fraction": float32(0.05)}); err != nil {
+		backend, err = xla.NewWithOptions(plugin, options)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -58,7 +60,8 @@ func TestCleanTest(t *testing.T) {
 
 func TestCleanBlock(t *testing.T) {
 	model := newModel(t)
-	gpumemtest.Run(t, func() { predictAndFree(model) }, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.MaxPeak(8*tensorBytes))
+	block := func() { predictAndFree(model) }
+	gpumemtest.Run(t, block, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.MaxPeak(8*tensorBytes))
 }
 
 // caught stands for Run in the tests below, which are meant to find something.
@@ -77,7 +80,8 @@ func caught(t *testing.T, block func(), says string, opts ...gpumemtest.Option) 
 func TestLeakIsCaught(t *testing.T) {
 	model := newModel(t)
 	var history []*tensors.Tensor
-	caught(t, func() { history = append(history, predict(model)) }, "leaked 12 MiB in 3 allocations", gpumemtest.Runs(3))
+	remember := func() { history = append(history, predict(model)) }
+	caught(t, remember, "leaked 12 MiB in 3 allocations", gpumemtest.Runs(3))
 	for _, kept := range history {
 		kept.MustFinalizeAll()
 	}

@@ -25,7 +25,8 @@ func TestCleanTest(t *testing.T) {
 }
 
 func TestCleanBlock(t *testing.T) {
-	gpumemtest.Run(t, func() { forward().Drop() }, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.MaxPeak(3*tensorBytes))
+	block := func() { forward().Drop() }
+	gpumemtest.Run(t, block, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.MaxPeak(3*tensorBytes))
 }
 
 // caught stands for Run in the tests below, which are meant to find something.

@@ -31,8 +31,11 @@ func (p *Pool) Get() (block cudaglue.Ptr, err error) {
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
 		block, p.idle = p.idle[last], p.idle[:last]
-	} else if block, err = p.Context.Alloc(blockSize); err != nil {
-		return 0, err
+	} else {
+		block, err = p.Context.Alloc(blockSize)
+		if err != nil {
+			return 0, err
+		}
 	}
 	if p.Observer != nil {
 		p.Observer.Alloc(uintptr(block), blockSize)

@@ -46,11 +46,13 @@ func run(w io.Writer) error {
 	var leakyErr, fixedErr error
 	input := slices.Repeat([]float32{1, 2, 3, 4}, 1<<18) // 4 MiB, which shows even without CUPTI
 	leaky, err := gpumemtest.Measure(func() { _, leakyErr = twice(ctx, kernel, input, false) })
-	if err = errors.Join(err, leakyErr); err != nil {
+	err = errors.Join(err, leakyErr)
+	if err != nil {
 		return err
 	}
 	fixed, err := gpumemtest.Measure(func() { result, fixedErr = twice(ctx, kernel, input, true) })
-	if err = errors.Join(err, fixedErr, fixed.Err()); err != nil {
+	err = errors.Join(err, fixedErr, fixed.Err())
+	if err != nil {
 		return err
 	}
 
@@ -68,7 +70,8 @@ func run(w io.Writer) error {
 	if fixed.Method == gpumemtest.Ledger {
 		totals = fmt.Sprintf("; allocated %v in %d allocations, peak %v", fixed.Allocated, fixed.Allocs, fixed.Peak)
 	}
-	_, err = fmt.Fprintf(w, "%s\n\nThe block that forgets a buffer:\n%v\n\nIts fixed twin:\nno leak%s\n", where, leaky.Err(), totals)
+	_, err = fmt.Fprintf(w, "%s\n\nThe block that forgets a buffer:\n%v\n\nIts fixed twin:\nno leak%s\n",
+		where, leaky.Err(), totals)
 	return errors.Join(err, module.Close(), ctx.Close())
 }
 

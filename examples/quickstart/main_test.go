@@ -19,7 +19,8 @@ func TestShowsTheLeakAndItsFix(t *testing.T) {
 		"off": {where, "gpumem: this process's memory grew by", "no leak\n"},
 	} {
 		t.Run("GPUMEM_CUPTI="+cupti, func(t *testing.T) {
-			cudatest.Child(t, cudatest.Want{Env: []string{"GPUMEM_CUPTI=" + cupti}, Status: "PASS", Says: says}, func(t *testing.T) {
+			want := cudatest.Want{Env: []string{"GPUMEM_CUPTI=" + cupti}, Status: "PASS", Says: says}
+			cudatest.Child(t, want, func(t *testing.T) {
 				if err := run(os.Stdout); err != nil {
 					t.Error(err)
 				}

@@ -40,7 +40,10 @@ func requests(t *testing.T) {
 
 // One of the requests' tests is meant to fail, so they run in a child process.
 func TestExactlyTheLeakingTestFails(t *testing.T) {
-	cudatest.Child(t, cudatest.Want{Flags: []string{"-test.parallel=3"}, Status: "FAIL", Then: cudatest.Show, Says: []string{
-		"PASS: " + t.Name() + "/plain", "PASS: " + t.Name() + "/again", "FAIL: " + t.Name() + "/traced", "leaked 20 MiB in 20 allocations", "service.predict",
-	}}, requests)
+	says := []string{
+		"PASS: " + t.Name() + "/plain", "PASS: " + t.Name() + "/again", "FAIL: " + t.Name() + "/traced",
+		"leaked 20 MiB in 20 allocations", "service.predict",
+	}
+	want := cudatest.Want{Flags: []string{"-test.parallel=3"}, Status: "FAIL", Then: cudatest.Show, Says: says}
+	cudatest.Child(t, want, requests)
 }

@@ -1,14 +1,23 @@
-// A framework with the function names by which libtorch's allocator is known. Built as libc10_cuda.so, it is taken for that.
+// A framework with the function names by which libtorch's allocator is known.
+// Built as libc10_cuda.so, it is taken for that.
 
 #include <stddef.h>
 #include <stdint.h>
 
-static int (*set_context)(uintptr_t), (*allocate)(uintptr_t *, size_t), (*release)(uintptr_t), (*create_stream)(uintptr_t *, int);
+static int (*set_context)(uintptr_t);
+static int (*allocate)(uintptr_t *, size_t);
+static int (*release)(uintptr_t);
+static int (*create_stream)(uintptr_t *, int);
 static int (*allocate_pinned)(uintptr_t *, size_t);
 static uintptr_t context, slab, workspace, unused;
 
 int framework_start(void *setter, void *allocator, void *releaser, void *creator, void *pinner, uintptr_t ctx) {
-	set_context = setter, allocate = allocator, release = releaser, create_stream = creator, allocate_pinned = pinner, context = ctx;
+	set_context = setter;
+	allocate = allocator;
+	release = releaser;
+	create_stream = creator;
+	allocate_pinned = pinner;
+	context = ctx;
 	return 0;
 }
 

@@ -25,7 +25,14 @@ func TestTraceGivesExactFiguresOfTheMeasuredRuns(t *testing.T) {
 	g := cudatest.Open(t)
 	size := uintptr(400)
 	o := run(check.Plan{Warmup: 1, Runs: 2}, func() { size -= 100; g.Free(g.Alloc(size)) })
-	for f, n := range map[outcome.Figure]int64{outcome.Peak: 200, outcome.Allocs: 1, outcome.AllocBytes: 200, outcome.Totals: 2, outcome.Copied: 0} {
+	exact := map[outcome.Figure]int64{
+		outcome.Peak:       200,
+		outcome.Allocs:     1,
+		outcome.AllocBytes: 200,
+		outcome.Totals:     2,
+		outcome.Copied:     0,
+	}
+	for f, n := range exact {
 		if got := o.Figures[f]; got != (outcome.Value{N: n, Most: n}) {
 			t.Errorf("figure %d is %+v, want exactly %d", f, got, n)
 		}
@@ -42,7 +49,9 @@ func TestGaugeGivesOnlyGrowthAndTakesFewCollections(t *testing.T) {
 	cudatest.Child(t, cudatest.Want{Env: []string{"GPUMEM_CUPTI=off"}, Status: "PASS"}, func(t *testing.T) {
 		g, before := cudatest.Open(t), collections()
 		o := run(check.Plan{}, func() { g.Buffer(64 << 20) })
-		if leaks, peak := o.Figures[outcome.Leaks], o.Figures[outcome.Peak]; verdict.Judge(verdict.NoLeak(), o).Leaked != 64<<20 || leaks.Doubt != nil || peak.Precision != outcome.Unknown {
+		leaks, peak := o.Figures[outcome.Leaks], o.Figures[outcome.Peak]
+		leaked := verdict.Judge(verdict.NoLeak(), o).Leaked
+		if leaked != 64<<20 || leaks.Doubt != nil || peak.Precision != outcome.Unknown {
 			t.Errorf("the leaks are %+v and the peak %+v", leaks, peak)
 		}
 		if n := collections() - before; n > 8 {

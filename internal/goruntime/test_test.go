@@ -54,8 +54,12 @@ func TestFieldMustHaveItsNameTypeAndPlace(t *testing.T) {
 		moved
 		parent int
 	}
-	l := layoutOf(reflect.TypeOf(&changed{common{sync.Mutex{}, true, true, struct{ now time.Time }{}}, moved{nil}, 0}).Elem())
-	got := []bool{l.skipped.found, l.start.found, l.mu.found, l.isParallel.found, l.sub.found, l.parent.found, l.running.found}
+	test := &changed{common{sync.Mutex{}, true, true, struct{ now time.Time }{}}, moved{nil}, 0}
+	l := layoutOf(reflect.TypeOf(test).Elem())
+	got := []bool{
+		l.skipped.found, l.start.found,
+		l.mu.found, l.isParallel.found, l.sub.found, l.parent.found, l.running.found,
+	}
 	if want := []bool{true, true, false, false, false, false, false}; !slices.Equal(got, want) {
 		t.Errorf("found %v, want %v", got, want)
 	}

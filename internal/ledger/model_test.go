@@ -14,7 +14,13 @@ import (
 
 func TestMain(m *testing.M) {
 	// The flags -rapid.seed=0 and -rapid.checks explore further.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.steps": "80", "rapid.nofailfile": "true"} {
+	defaults := map[string]string{
+		"rapid.seed":       "1",
+		"rapid.checks":     "500",
+		"rapid.steps":      "80",
+		"rapid.nofailfile": "true",
+	}
+	for name, value := range defaults {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -112,7 +118,8 @@ func (m *model) alloc(t *rapid.T) {
 		} else {
 			b.pinned += r.size
 		}
-		b.peak = max(b.peak, m.sum(func(r *record) bool { return r.kind.OnDevice() && !r.torn && slices.Contains(r.counted, b) }).Bytes)
+		inPeak := func(r *record) bool { return r.kind.OnDevice() && !r.torn && slices.Contains(r.counted, b) }
+		b.peak = max(b.peak, m.sum(inPeak).Bytes)
 	}
 }
 
@@ -148,7 +155,8 @@ func (m *model) teardown(t *rapid.T) {
 }
 
 func (m *model) open(t *rapid.T) {
-	goroutine, b := rapid.IntRange(0, 2).Draw(t, "goroutine"), &block{noStrays: rapid.Bool().Draw(t, "noStrays"), runs: []Amount{{}}}
+	goroutine := rapid.IntRange(0, 2).Draw(t, "goroutine")
+	b := &block{noStrays: rapid.Bool().Draw(t, "noStrays"), runs: []Amount{{}}}
 	b.scope = m.ledger.Open(whoIs(goroutine), Config{OwnGoroutines: b.noStrays})
 	m.ledger.NextRun(b.scope)
 	m.tests[goroutine] = append(m.tests[goroutine], b)
@@ -183,12 +191,14 @@ func (m *model) close(t *rapid.T) {
 		peak:      b.peak, pinned: b.pinned,
 	}
 	for _, run := range b.runs {
-		want.total, want.worst = want.total.Plus(run), Amount{max(want.worst.Count, run.Count), max(want.worst.Bytes, run.Bytes)}
+		want.total = want.total.Plus(run)
+		want.worst = Amount{max(want.worst.Count, run.Count), max(want.worst.Bytes, run.Bytes)}
 	}
 	r := m.ledger.Close(b.scope, judged)
 	own := slices.DeleteFunc(slices.Clone(r.Alive), func(h Holding) bool { return h.Shared })
 	shared := slices.DeleteFunc(r.Alive, func(h Holding) bool { return !h.Shared })
-	if got := (figures{r.Total.Allocated, r.Worst.Allocated, total(own), total(shared), r.Peak, r.Pinned}); got != want {
+	got := figures{r.Total.Allocated, r.Worst.Allocated, total(own), total(shared), r.Peak, r.Pinned}
+	if got != want {
 		t.Fatalf("the ledger has %+v, the model %+v", got, want)
 	}
 	var atPeak int64
@@ -200,7 +210,8 @@ func (m *model) close(t *rapid.T) {
 	}
 	for _, r := range m.records {
 		if i := slices.Index(r.judges, b); i >= 0 {
-			if r.judges = slices.Delete(r.judges, i, i+1); !r.doubted && !judged && len(outer) > 0 {
+			r.judges = slices.Delete(r.judges, i, i+1)
+			if !r.doubted && !judged && len(outer) > 0 {
 				r.judges = []*block{outer[len(outer)-1]}
 			}
 		}
@@ -218,7 +229,8 @@ func (m *model) compareLive(t *rapid.T) {
 	if got, want := total(m.ledger.Live()), m.sum(func(r *record) bool { return !r.torn }); got != want {
 		t.Fatalf("the ledger holds %+v, the model %+v", got, want)
 	}
-	if got, want := m.ledger.Held(0).Direct, m.sum(func(r *record) bool { return !r.torn && r.kind == Plain }); got != want.Bytes {
+	direct := func(r *record) bool { return !r.torn && r.kind == Plain }
+	if got, want := m.ledger.Held(0).Direct, m.sum(direct); got != want.Bytes {
 		t.Fatalf("the ledger holds %d outside pools, the model %+v", got, want)
 	}
 }

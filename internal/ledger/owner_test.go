@@ -54,6 +54,11 @@ func TestWhose(t *testing.T) {
 		}
 	}
 	ownChild := func(own, _ *Scope) stack.Who { return startedIn(own) }
+	othersChild := func(_, other *Scope) stack.Who { return startedIn(other) }
+	ownLiteral := func(own, _ *Scope) stack.Who { return literal(startedIn(own)) }
+	othersLiteral := func(_, other *Scope) stack.Who { return literal(startedIn(other)) }
+	ownJob := func(own, _ *Scope) stack.Who { return job(own) }
+	othersJob := func(_, other *Scope) stack.Who { return job(other) }
 	for name, c := range map[string]struct {
 		Config
 		call func(*scene) Call
@@ -68,11 +73,11 @@ func TestWhose(t *testing.T) {
 		"a worker, beside a test":     {call: beside(func(_, _ *Scope) stack.Who { return older }), want: Maybe},
 		"its child, beside a test":    {call: beside(ownChild), want: OwnShared},
 		"its child, vouched for":      {Config{OwnGoroutines: true}, beside(ownChild), Own},
-		"the other test's child":      {call: beside(func(_, other *Scope) stack.Who { return startedIn(other) }), want: Maybe},
-		"a literal of its test":       {call: beside(func(own, _ *Scope) stack.Who { return literal(startedIn(own)) }), want: Own},
-		"a literal of the other test": {call: beside(func(_, other *Scope) stack.Who { return literal(startedIn(other)) }), want: Anothers},
-		"a job under its Context":     {call: beside(func(own, _ *Scope) stack.Who { return job(own) }), want: Own},
-		"a job under the other's":     {call: beside(func(_, other *Scope) stack.Who { return job(other) }), want: Anothers},
+		"the other test's child":      {call: beside(othersChild), want: Maybe},
+		"a literal of its test":       {call: beside(ownLiteral), want: Own},
+		"a literal of the other test": {call: beside(othersLiteral), want: Anothers},
+		"a job under its Context":     {call: beside(ownJob), want: Own},
+		"a job under the other's":     {call: beside(othersJob), want: Anothers},
 
 		"a worker, beside a paused test": {want: Own, call: func(s *scene) Call {
 			_, other := s.openNeighbour(Config{})

@@ -34,7 +34,8 @@ func TestTenMillionPairsAddLittle(t *testing.T) {
 	}
 	grown := heapInUse() - before
 	t.Logf("the heap grew by %d B", grown)
-	if r := l.Close(s, true); grown > 8<<20 || r.Total.Allocated != (Amount{pairs, 2 * pairs}) || r.Timeline.Events != 2*pairs {
+	r := l.Close(s, true)
+	if grown > 8<<20 || r.Total.Allocated != (Amount{pairs, 2 * pairs}) || r.Timeline.Events != 2*pairs {
 		t.Errorf("the heap grew by %d B for %+v", grown, r.Total)
 	}
 }
@@ -45,7 +46,8 @@ func TestLiveEntryTakesUnder200Bytes(t *testing.T) {
 		hold(l, 0, entries)
 		each := (heapInUse() - before) / int64(entries)
 		t.Logf("%d B for each of %d", each, entries)
-		if runtime.KeepAlive(l); each >= 200 {
+		runtime.KeepAlive(l)
+		if each >= 200 {
 			t.Error("that is too much")
 		}
 	}

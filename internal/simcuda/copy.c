@@ -104,7 +104,10 @@ struct rectangle {
 };
 
 static struct side deepen(const struct flat_side *s) {
-	return (struct side){.x = s->x, .y = s->y, .type = s->type, .host = s->host, .device = s->device, .array = s->array, .pitch = s->pitch};
+	return (struct side){
+		.x = s->x, .y = s->y, .type = s->type,
+		.host = s->host, .device = s->device, .array = s->array, .pitch = s->pitch,
+	};
 }
 
 int sim_copy_2d(const struct rectangle *r, word stream) {
@@ -125,8 +128,11 @@ struct operation {
 
 static struct side side_of(const struct operand *o, const struct operation *op, size_t element) {
 	const size_t *d = o->detail;
-	if (o->type == 2) return (struct side){.x = d[0] * element, .y = d[1], .z = d[2], .type = IN_ARRAY, .array = o->handle};
-	return (struct side){.device = o->handle, .pitch = (d[0] ? d[0] : op->width) * element, .height = d[1] ? d[1] : op->height};
+	if (o->type == 2)
+		return (struct side){.x = d[0] * element, .y = d[1], .z = d[2], .type = IN_ARRAY, .array = o->handle};
+	size_t row_length = d[0] ? d[0] : op->width;
+	size_t height = d[1] ? d[1] : op->height;
+	return (struct side){.device = o->handle, .pitch = row_length * element, .height = height};
 }
 
 int sim_copy_3d_batch(size_t count, const struct operation *op, word flags, word stream) {
@@ -134,7 +140,8 @@ int sim_copy_3d_batch(size_t count, const struct operation *op, word flags, word
 		struct object *a = sim_find(op->from.handle, ARRAY);
 		if (!a) a = sim_find(op->to.handle, ARRAY);
 		size_t element = a ? a->array.element : 1;
-		struct box b = {side_of(&op->from, op, element), side_of(&op->to, op, element), op->width * element, op->height, op->depth};
+		struct side from = side_of(&op->from, op, element), to = side_of(&op->to, op, element);
+		struct box b = {from, to, op->width * element, op->height, op->depth};
 		TRY(sim_copy_3d(&b, stream));
 	}
 	return flags ? INVALID_VALUE : OK;

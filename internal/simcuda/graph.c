@@ -47,7 +47,10 @@ int sim_graph_create(word *out) {
 	return OK;
 }
 
-int sim_graph_clone(word *out, word original) { return sim_find(original, GRAPH) ? sim_graph_create(out) : INVALID_VALUE; }
+int sim_graph_clone(word *out, word original) {
+	return sim_find(original, GRAPH) ? sim_graph_create(out) : INVALID_VALUE;
+}
+
 int sim_graph_destroy(word graph) { return sim_delete(sim_find(graph, GRAPH)) ? INVALID_VALUE : OK; }
 int sim_exec_destroy(word exec) { return sim_delete(sim_find(exec, EXEC)) ? INVALID_VALUE : OK; }
 int sim_graph_edit(word target) { return target ? OK : INVALID_VALUE; }

@@ -30,7 +30,9 @@ static void skim_kernel(struct object *module, const char *name, const char *end
 	k->kernel.shared = array_bytes(name, end, ".shared .");
 	k->kernel.traps = find(name, end, "trap;") != NULL;
 	const char *body = find(name, end, "{");
-	for (const char *p = name; body && (p = find(p, body, ".param")) && k->kernel.parameters < (int)sizeof k->kernel.widths; p++)
+	if (!body) return;
+	const int most = sizeof k->kernel.widths;
+	for (const char *p = find(name, body, ".param"); p && k->kernel.parameters < most; p = find(p + 1, body, ".param"))
 		k->kernel.widths[k->kernel.parameters++] = atoi(p + strcspn(p, "123456789")) / 8;
 }
 
@@ -39,7 +41,9 @@ static int load(word *out, const char *ptx, struct context *c, char *log, size_t
 	const char *end = ptx + strlen(ptx);
 	int depth = 0;
 	for (const char *p = ptx; p < end; p++) depth += (*p == '{') - (*p == '}');
-	const char *problem = !strstr(ptx, ".version") ? "Missing .version directive" : depth ? "Parsing error: unbalanced braces" : NULL;
+	const char *problem = NULL;
+	if (!strstr(ptx, ".version")) problem = "Missing .version directive";
+	else if (depth) problem = "Parsing error: unbalanced braces";
 	if (problem) {
 		if (log) snprintf(log, log_size, "ptxas (simulated) fatal : %s", problem);
 		return INVALID_PTX;
@@ -90,7 +94,10 @@ const char *sim_kernel_name(word function) {
 	return k ? k->data : NULL;
 }
 
-int sim_function_name(const char **out, word function) { return (*out = sim_kernel_name(function)) ? OK : INVALID_HANDLE; }
+int sim_function_name(const char **out, word function) {
+	*out = sim_kernel_name(function);
+	return *out ? OK : INVALID_HANDLE;
+}
 
 int sim_function_attribute(int *out, int attribute, word function) {
 	struct object *k = sim_find_queried(function, KERNEL);
@@ -132,6 +139,7 @@ int sim_launch_ex(const struct launch *l, word function) {
 	return OK;
 }
 
-int sim_launch(word function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, word stream) {
+int sim_launch(word function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+		unsigned shared, word stream) {
 	return sim_launch_ex(&(struct launch){{gx, gy, gz}, {bx, by, bz}, shared, stream, NULL, 0}, function);
 }

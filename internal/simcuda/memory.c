@@ -24,7 +24,8 @@ int sim_take(word *out, enum type type, struct context *c, int device, size_t si
 	if (!out || !size) return INVALID_VALUE;
 	*out = 0;
 	if (size > DEVICE_BYTES - sim_used(device)) return OUT_OF_MEMORY;
-	void *p = size < MiB ? malloc(size) : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	const int mapping = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+	void *p = size < MiB ? malloc(size) : mmap(NULL, size, PROT_READ | PROT_WRITE, mapping, -1, 0);
 	if (!p || p == MAP_FAILED) return OUT_OF_MEMORY;
 	struct object *o = sim_new_range(type, c, (word)p, size);
 	if (!o) return OUT_OF_MEMORY; // the program freed memory that it left registered

@@ -31,7 +31,8 @@ func TestDeepStackKeepsBothEnds(t *testing.T) {
 		var site *Site
 		descend(0, depth, func() { site = Caller("api") })
 		name := "github.com/gpumem/gpumem/internal/stack." + t.Name()
-		if frames := site.Frames(); len(frames) > MaxDepth+4 || frames[0].Function != name+".func1" || site.TestFunction() != name {
+		frames := site.Frames()
+		if len(frames) > MaxDepth+4 || frames[0].Function != name+".func1" || site.TestFunction() != name {
 			t.Errorf("at depth %d the frames are %v", depth, frames)
 		}
 	}
@@ -54,9 +55,14 @@ func TestForgottenSiteComesBackAlike(t *testing.T) {
 func TestFoldKeepsTheUsersFramesAndEachEntry(t *testing.T) {
 	frames := []Frame{
 		{Function: "cudaMalloc", Library: "libcudart.so.13"},
-		{Function: "allocate", Library: "libc10_cuda.so"}, {Function: "empty", Library: "libtorch_cuda.so"}, {Function: "matmul", Library: "libtorch_cpu.so"},
-		{Function: "inlined", File: "/usr/include/c++/vector", Library: "libmine.so"}, {Function: "mine", File: "/src/mine.c", Library: "libmine.so"},
-		{Function: "inner", Library: "libbare.so"}, {Function: "middle", Library: "libbare.so"}, {Function: "outer", Library: "libbare.so"},
+		{Function: "allocate", Library: "libc10_cuda.so"},
+		{Function: "empty", Library: "libtorch_cuda.so"},
+		{Function: "matmul", Library: "libtorch_cpu.so"},
+		{Function: "inlined", File: "/usr/include/c++/vector", Library: "libmine.so"},
+		{Function: "mine", File: "/src/mine.c", Library: "libmine.so"},
+		{Function: "inner", Library: "libbare.so"},
+		{Function: "middle", Library: "libbare.so"},
+		{Function: "outer", Library: "libbare.so"},
 		{Function: "github.com/a/b/c.deep"}, {Function: "github.com/a/b.Entry[...]"},
 		{Function: MainModule() + "/model.forward"}, {Function: MainModule() + "/model.Step"},
 		{Function: "net/http.HandlerFunc.ServeHTTP"}, {Function: "net/http.(*conn).serve"},

@@ -72,6 +72,11 @@ func result(v *Verdict) string {
 
 func TestEachHoldingGetsOneExcuse(t *testing.T) {
 	plain := memory(fill, 8, facts{})
+	shared := memory(fill, 8, facts{Shared: true})
+	pinnedSlab := memory(fill, 8, facts{Use: known.PinnedSlab})
+	warmPinnedSlab := memory(fill, 8, facts{Use: known.PinnedSlab, Warm: true})
+	warmLibrarys := memory(fill, 8, facts{Use: known.Kept, Warm: true})
+	inAnothersWarmup := memory(fill, 8, facts{InAnothersWarmup: true})
 	for name, c := range map[string]struct {
 		holding ledger.Holding
 		limits  Limits
@@ -88,20 +93,20 @@ func TestEachHoldingGetsOneExcuse(t *testing.T) {
 		"a warm-up's":              {memory(fill, 8, facts{Warm: true}), limits(), WarmUp, Kept, "passes"},
 		"a first run's":            {memory(fill, 8, facts{LevelledOff: true}), limits(), WarmUp, Kept, "passes"},
 		"a slab":                   {memory(fill, 8, facts{Use: known.Slab}), limits(), Slab, Kept, "passes"},
-		"a new pinned slab":        {memory(fill, 8, facts{Use: known.PinnedSlab}), limits(), Slab, InDoubt, "doubt"},
-		"a warm pinned slab":       {memory(fill, 8, facts{Use: known.PinnedSlab, Warm: true}), limits(), Slab, Kept, "passes"},
-		"an ignored pinned slab":   {memory(fill, 8, facts{Use: known.PinnedSlab}), limits(ignoring), Slab, Kept, "passes"},
-		"a library's, though warm": {memory(fill, 8, facts{Use: known.Kept, Warm: true}), limits(), LibrarysOwn, Kept, "passes"},
+		"a new pinned slab":        {pinnedSlab, limits(), Slab, InDoubt, "doubt"},
+		"a warm pinned slab":       {warmPinnedSlab, limits(), Slab, Kept, "passes"},
+		"an ignored pinned slab":   {pinnedSlab, limits(ignoring), Slab, Kept, "passes"},
+		"a library's, though warm": {warmLibrarys, limits(), LibrarysOwn, Kept, "passes"},
 
 		"ignored":                    {plain, limits(ignoring), Ignored, Permitted, "passes"},
 		"another function is":        {memory(step, 8, facts{}), limits(ignoring), None, Leaked, "fails"},
 		"an ignored handle":          {streams(fill, 1), limits(ignoringHandles), Ignored, Permitted, "passes"},
 		"bytes under IgnoreHandles":  {plain, limits(ignoringHandles), None, Leaked, "fails"},
-		"shared":                     {memory(fill, 8, facts{Shared: true}), limits(), MaybeAnothers, InDoubt, "doubt"},
-		"perhaps another's cache":    {memory(fill, 8, facts{InAnothersWarmup: true}), limits(), MaybeAnothers, InDoubt, "doubt"},
-		"shared, and within MaxLeak": {memory(fill, 8, facts{Shared: true}), limits(most(outcome.Leaks, 8)), MaybeAnothers, InDoubt, "passes"},
-		"shared, and ignored":        {memory(fill, 8, facts{Shared: true}), limits(ignoring), Ignored, Permitted, "passes"},
-		"shared, and so not known":   {memory(fill, 8, facts{Shared: true}), limits(recording), MaybeAnothers, InDoubt, "doubt"},
+		"shared":                     {shared, limits(), MaybeAnothers, InDoubt, "doubt"},
+		"perhaps another's cache":    {inAnothersWarmup, limits(), MaybeAnothers, InDoubt, "doubt"},
+		"shared, and within MaxLeak": {shared, limits(most(outcome.Leaks, 8)), MaybeAnothers, InDoubt, "passes"},
+		"shared, and ignored":        {shared, limits(ignoring), Ignored, Permitted, "passes"},
+		"shared, and so not known":   {shared, limits(recording), MaybeAnothers, InDoubt, "doubt"},
 
 		"as recorded":              {plain, limits(recorded(1, 8, 0)), Known, Permitted, "passes"},
 		"more bytes than recorded": {plain, limits(recorded(1, 7, 0)), Known, Leaked, "fails"},
@@ -121,7 +126,8 @@ func TestEachHoldingGetsOneExcuse(t *testing.T) {
 
 func TestWhatWentWithItsContextIsNotKept(t *testing.T) {
 	v := Judge(limits(), leaving(
-		memory(fill, 8, facts{Warm: true, TornDown: true}), memory(fill, 8, facts{Use: known.PinnedSlab, TornDown: true})))
+		memory(fill, 8, facts{Warm: true, TornDown: true}),
+		memory(fill, 8, facts{Use: known.PinnedSlab, TornDown: true})))
 	if len(v.Alive) > 0 || result(v) != "passes" {
 		t.Errorf("it %s, with %+v", result(v), v.Alive)
 	}
@@ -217,12 +223,14 @@ func TestBudgetIsBrokenOnlyByWhatIsCertain(t *testing.T) {
 		outcome.Value
 		want string
 	}{
-		"at the limit":          {outcome.Value{N: 10, Most: 10}, "passes"},
-		"past it":               {outcome.Value{N: 11, Most: 11}, "fails"},
-		"at least past it":      {outcome.Value{N: 11, Most: 20, Precision: outcome.AtLeast, Doubt: why}, "fails"},
-		"perhaps past it":       {outcome.Value{N: 1, Most: 11, Precision: outcome.AtLeast, Doubt: why}, "doubt"},
-		"at most at the limit":  {outcome.Value{N: 1, Most: 10, Precision: outcome.AtLeast, Doubt: why}, "passes"},
-		"unknown, and too high": {outcome.Value{N: 11, Most: outcome.Unbounded, Precision: outcome.Unknown, Doubt: why}, "doubt"},
+		"at the limit":         {outcome.Value{N: 10, Most: 10}, "passes"},
+		"past it":              {outcome.Value{N: 11, Most: 11}, "fails"},
+		"at least past it":     {outcome.Value{N: 11, Most: 20, Precision: outcome.AtLeast, Doubt: why}, "fails"},
+		"perhaps past it":      {outcome.Value{N: 1, Most: 11, Precision: outcome.AtLeast, Doubt: why}, "doubt"},
+		"at most at the limit": {outcome.Value{N: 1, Most: 10, Precision: outcome.AtLeast, Doubt: why}, "passes"},
+		"unknown, and too high": {
+			outcome.Value{N: 11, Most: outcome.Unbounded, Precision: outcome.Unknown, Doubt: why}, "doubt",
+		},
 	} {
 		for _, b := range Budgets {
 			o := leaving()

@@ -61,7 +61,8 @@ func BenchmarkCalls(b *testing.B) {
 func report(b *testing.B, figures map[string][]float64) {
 	b.ReportMetric(0, "ns/op")
 	for unit, values := range figures {
-		if b.ReportMetric(median(values), unit); unit == "run-x" || unit == "check-x" {
+		b.ReportMetric(median(values), unit)
+		if unit == "run-x" || unit == "check-x" {
 			slices.Sort(values)
 			b.ReportMetric(values[len(values)/4], unit+"-q1")
 			b.ReportMetric(values[3*len(values)/4], unit+"-q3")
@@ -100,7 +101,13 @@ func BenchmarkEmptyRun(b *testing.B) {
 			}
 		})
 		run := each(func() { gpumemtest.Run(quiet{b}, func() {}) })
-		for unit, value := range map[string]float64{"cuMemGetInfo-ns": base, "by-hand-x": byHand / base, "gpumem-x": run / base, "gpumem-ns": run} {
+		measured := map[string]float64{
+			"cuMemGetInfo-ns": base,
+			"by-hand-x":       byHand / base,
+			"gpumem-x":        run / base,
+			"gpumem-ns":       run,
+		}
+		for unit, value := range measured {
 			figures[unit] = append(figures[unit], value)
 		}
 	}
@@ -124,7 +131,8 @@ func BenchmarkFirstUse(b *testing.B) {
 	figures := map[string][]float64{}
 	for b.Loop() {
 		cmd := cudatest.Command(b.Context(), b, cudatest.Want{
-			Env: []string{modeVariable + "=first"}, Flags: []string{"-test.bench=^BenchmarkFirstUse$", "-test.benchtime=1x"},
+			Env:   []string{modeVariable + "=first"},
+			Flags: []string{"-test.bench=^BenchmarkFirstUse$", "-test.benchtime=1x"},
 		})
 		var driver, added float64
 		stderr, err := cmd.StderrPipe()
@@ -137,7 +145,8 @@ func BenchmarkFirstUse(b *testing.B) {
 		if err != nil || cmd.Wait() != nil {
 			b.Fatal("the other process failed: ", err)
 		}
-		figures["driver-ms"], figures["added-ms"] = append(figures["driver-ms"], driver), append(figures["added-ms"], added)
+		figures["driver-ms"] = append(figures["driver-ms"], driver)
+		figures["added-ms"] = append(figures["added-ms"], added)
 	}
 	report(b, figures)
 }

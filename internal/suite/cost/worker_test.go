@@ -129,9 +129,12 @@ func subscribe(b *testing.B, g *cudatest.GPU, callback uintptr) {
 	}
 	cupti := cuda.CUPTI{Library: library}
 	subscriber, err := cupti.Call("cuptiSubscribe", cuda.Out, callback, 0)
-	timed := []string{"cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocAsync", "cuMemFreeAsync", "cuLaunchKernel", "cuMemcpyDtoDAsync_v2"}
+	timed := []string{
+		"cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocAsync", "cuMemFreeAsync", "cuLaunchKernel", "cuMemcpyDtoDAsync_v2",
+	}
 	for id := uintptr(1); id < 2048 && err == nil; id++ {
-		if name, _ := cupti.Call("cuptiGetCallbackName", cuda.DomainDriver, id, cuda.Out); slices.Contains(timed, cuda.GoString(name)) {
+		name, _ := cupti.Call("cuptiGetCallbackName", cuda.DomainDriver, id, cuda.Out)
+		if slices.Contains(timed, cuda.GoString(name)) {
 			_, err = cupti.Call("cuptiEnableCallback", 1, subscriber, cuda.DomainDriver, id)
 		}
 	}

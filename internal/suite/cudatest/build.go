@@ -15,7 +15,8 @@ func Compile(t testing.TB, name, compiler string, args ...string) string {
 		t.Skip(err)
 	}
 	path := filepath.Join(t.TempDir(), name)
-	if output, err := exec.Command(compiler, append([]string{"-shared", "-o", path}, args...)...).CombinedOutput(); err != nil {
+	cmd := exec.Command(compiler, append([]string{"-shared", "-o", path}, args...)...)
+	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", compiler, err, output)
 	}
 	return path

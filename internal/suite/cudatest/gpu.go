@@ -39,7 +39,8 @@ func Open(t testing.TB) *GPU {
 	t.Helper()
 	g := OpenBare(t)
 	var err error
-	if g.Context, err = primary(); err != nil {
+	g.Context, err = primary()
+	if err != nil {
 		t.Fatal(err)
 	}
 	return g

@@ -38,7 +38,9 @@ func (m Module) Write(name, text string) {
 func (m Module) Run(env []string, name string, args ...string) (output string, status int) {
 	cmd := exec.CommandContext(m.t.Context(), name, args...)
 	cmd.Dir = m.Dir
-	cmd.Env = append(append(os.Environ(), "GPUMEM_DEVICE=sim", "GPUMEM_CUPTI=", "GOFLAGS=", "GOWORK="+filepath.Join(m.Dir, "go.work")), env...)
+	workspace := filepath.Join(m.Dir, "go.work")
+	cmd.Env = append(os.Environ(), "GPUMEM_DEVICE=sim", "GPUMEM_CUPTI=", "GOFLAGS=", "GOWORK="+workspace)
+	cmd.Env = append(cmd.Env, env...)
 	raw, _ := cmd.CombinedOutput() // the status tells
 	return quoted(string(raw)), cmd.ProcessState.ExitCode()
 }
@@ -54,7 +56,8 @@ func checkout(t *testing.T) string {
 // SharedSimulator builds the simulator as libcuda, and returns the environment in which a module links it.
 func SharedSimulator(t *testing.T) (env []string) {
 	sources := Must(filepath.Glob(filepath.Join(checkout(t), "internal/simcuda/*.c")))
-	path := Compile(t, "libcuda.so.1", "cc", append(sources, "-fPIC", "-DSIMCUDA_SHARED", "-Wl,-soname,libcuda.so.1", "-lpthread")...)
+	args := append(sources, "-fPIC", "-DSIMCUDA_SHARED", "-Wl,-soname,libcuda.so.1", "-lpthread")
+	path := Compile(t, "libcuda.so.1", "cc", args...)
 	Must(0, os.Symlink(path, strings.TrimSuffix(path, ".1")))
 	return []string{"LIBRARY_PATH=" + filepath.Dir(path), "LD_LIBRARY_PATH=" + filepath.Dir(path)}
 }

@@ -60,7 +60,8 @@ func obey(g *GPU) {
 			return
 		}
 		g.Free(held)
-		if held = 0; bytes > 0 {
+		held = 0
+		if bytes > 0 {
 			held = g.Alloc(bytes)
 		}
 		fmt.Println("held")

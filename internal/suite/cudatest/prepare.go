@@ -40,7 +40,8 @@ func Prepare() {
 func restartOnSimulator(why string) error {
 	fmt.Fprintln(os.Stderr, "testing on the simulator:", why)
 	binary, err := os.Executable()
-	if err = errors.Join(err, os.Setenv("GPUMEM_DEVICE", "sim")); err != nil {
+	err = errors.Join(err, os.Setenv("GPUMEM_DEVICE", "sim"))
+	if err != nil {
 		return err
 	}
 	return syscall.Exec(binary, os.Args, os.Environ())

@@ -34,7 +34,8 @@ func TestFirstExampleGivesTheOutputShown(t *testing.T) {
 
 	// Only the time and the device's name may differ.
 	vague := func(text string) string { return regexp.MustCompile(`(?m) \([^()]*\)$`).ReplaceAllString(text, "") }
-	if want := vague(strings.TrimPrefix(block("text"), "--- ")); want == "" || !strings.Contains(vague(output), want+"FAIL\n") {
+	want := vague(strings.TrimPrefix(block("text"), "--- "))
+	if want == "" || !strings.Contains(vague(output), want+"FAIL\n") {
 		t.Errorf("the README shows\n%s\nbut the test prints\n%s", block("text"), output)
 	}
 }
