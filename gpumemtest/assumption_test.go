@@ -55,6 +55,16 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 		do := worker(t)
 		gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.OwnGoroutines())
 	}
+	childLeaksPinned := func(t *testing.T, g *cudatest.GPU) {
+		leak := func(context.Context) { g.Make("cuMemHostAlloc", 1, 0) }
+		block := func() { onGoroutine(func() { pprof.Do(t.Context(), pprof.Labels(), leak) }) }
+		gpumemtest.Run(t, block, gpumemtest.OwnGoroutines())
+	}
+	jobForNoCheck := func(t *testing.T, g *cudatest.GPU) {
+		do, ctx := worker(t), gpumemtest.Context(t)
+		job := func() { pprof.Do(ctx, pprof.Labels(), func(context.Context) { g.Alloc(1) }) }
+		gpumemtest.Run(t, func() { do(job) }, gpumemtest.Grace(0))
+	}
 	explicitFree := func(t *testing.T, g *cudatest.GPU) {
 		gpumemtest.Run(t, func() { g.Free(g.Alloc(1)) }, gpumemtest.ExplicitFree())
 	}
@@ -74,10 +84,16 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 				t.Run("sub", func(*testing.T) { g.Alloc(1) })
 			})
 		}},
-		"left out, without creators": {goruntime.Creators, doubted, leavesWorkOut},
-		"left out, without ids in C": {goruntime.GoroutineRecord, doubted, leavesWorkOut},
-		"a finalizer's root":         {goruntime.FinalizerRoots, doubted, explicitFree},
-		"a goroutine's root":         {goruntime.GoroutineRoots, doubted, explicitFree},
+		"left out, without creators":    {goruntime.Creators, doubted, leavesWorkOut},
+		"left out, without ids in C":    {goruntime.GoroutineRecord, doubted, leavesWorkOut},
+		"left out, without a census":    {goruntime.GoroutineList, doubted, leavesWorkOut},
+		"pinned, without creators":      {goruntime.Creators, doubted, childLeaksPinned},
+		"pinned, without a census":      {goruntime.GoroutineList, doubted, childLeaksPinned},
+		"pinned, and queued":            {goruntime.CgoCalls, doubted, childLeaksPinned},
+		"another's job, without labels": {goruntime.Labels, doubted, jobForNoCheck},
+		"another's job, queued":         {goruntime.CgoCalls, doubted, jobForNoCheck},
+		"a finalizer's root":            {goruntime.FinalizerRoots, doubted, explicitFree},
+		"a goroutine's root":            {goruntime.GoroutineRoots, doubted, explicitFree},
 		"finalizers still get their time": {goruntime.FinalizerCounts, pass, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() { abandon(g, 1) })
 		}},
@@ -90,6 +106,20 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 		"a leak that may be ignored": {goruntime.CgoCalls, doubted, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() { g.Alloc(1) }, gpumemtest.IgnoreLeak("some.Function"), gpumemtest.Grace(0))
 		}},
+		"but a goroutine's leak needs no label": {goruntime.CgoCalls, fail, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Run(t, func() { onGoroutine(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
+		}},
+		"a leak that may replace a cache": {goruntime.CgoCalls, doubted, func(t *testing.T, g *cudatest.GPU) {
+			var cache uintptr
+			gpumemtest.Run(t, func() {
+				if cache == 0 {
+					cache = g.Alloc(1)
+					return
+				}
+				g.Free(cache)
+				g.Alloc(1)
+			}, gpumemtest.Warmup(1), gpumemtest.Grace(0))
+		}},
 		"any test may be parallel": {goruntime.ParallelFlag, doubted, func(t *testing.T, g *cudatest.GPU) {
 			do := worker(t)
 			gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
@@ -99,7 +129,7 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 		}},
 		"parallel subtests of a block": {goruntime.SubtestList, doubted, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() {
-				t.Run("sub", func(t *testing.T) { t.Parallel(); g.Alloc(1) })
+				onGoroutine(func() { t.Run("sub", func(t *testing.T) { t.Parallel(); g.Alloc(1) }) })
 			})
 		}},
 		"a doubt loses no panic": {goruntime.PanicFrames, panics, func(t *testing.T, g *cudatest.GPU) {
@@ -110,9 +140,6 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.Says = append([]string{"gpumem relies on " + c.Name}, c.Says...)
-			if c.Assumption == goruntime.SubtestList {
-				c.Says = []string{"the block started parallel subtests"}
-			}
 			inChangedGo(t, c.Assumption, c.want, c.body)
 		})
 	}

@@ -156,9 +156,13 @@ func TestUpdateChangesOnlyWhatASoundRunShows(t *testing.T) {
 		"-short prunes nothing":           {flags: []string{"-test.short"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m.Write(baseline.Name, original)
+			before := original
+			if c.flags != nil {
+				before += `"TestThatIsGone" 1 sim peak 8` + "\n"
+			}
+			m.Write(baseline.Name, before)
 			_, record := run(t, "GPUMEM_UPDATE=1 "+c.env, c.status, c.flags...)
-			equal(t, "the record", record, original)
+			equal(t, "the record", record, before)
 		})
 	}
 	t.Run("a full run prunes a subtest that is gone", func(t *testing.T) {

@@ -72,6 +72,10 @@ func TestFootprint(t *testing.T) {
 			couldNotMeasure(t, other.err, "MaxFootprint: another test used the GPU")
 			equal(t, "the footprint", other.Footprint, nil)
 		}},
+		"a free whose line is kept is still the test's own": {pass, func(t *testing.T, g *cudatest.GPU) {
+			badFree := func() { _, _ = g.Try("cuMemFree_v2", 0x1234) }
+			passes(t, measure(t, badFree, roomy, gpumemtest.OwnGoroutines()))
+		}},
 		"gauge mode is a doubt": {gauged, func(t *testing.T, _ *cudatest.GPU) {
 			gpumemtest.Run(t, func() {}, roomy)
 		}},

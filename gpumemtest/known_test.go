@@ -40,8 +40,23 @@ func TestKnownLibrary(t *testing.T) {
 			notes(t, r, "libtorch keeps 32 MiB in 1 allocation and 1 stream for itself (native_test.go:")
 			fails(t, measure(t, f.leak), "leaked 1 MiB in 1 allocation on", "framework_step", "known_test.go")
 			fails(t, measure(t, f.clean, gpumemtest.MaxPeak(KiB)), "held 1 MiB")
-			_, err := gpumemtest.Measure(func() { f.call("framework_pin") })
-			couldNotMeasure(t, err, "pool of pinned memory")
+		}},
+		"with its pool of pinned memory": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f := loadFramework(t, file, g.Driver, g.Context)
+			var slabs []uintptr
+			pin := func() {
+				_, slab, _ := f.Invoke("framework_pin", cuda.Out)
+				slabs = append(slabs, slab[0])
+			}
+			empty := func() {
+				for _, slab := range slabs {
+					g.Call("cuMemFreeHost", slab)
+				}
+				slabs = nil
+			}
+			_, err := gpumemtest.Measure(pin)
+			couldNotMeasure(t, err, "pool of pinned memory", "ReclaimWith")
+			passes(t, measure(t, pin, gpumemtest.ReclaimWith(empty)))
 		}},
 		"with a count of its bytes": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f, bytes := loadFramework(t, file, g.Driver, g.Context), int64(0)

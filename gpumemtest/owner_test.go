@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
@@ -284,6 +285,29 @@ func TestLostLabelHidesNothing(t *testing.T) {
 	}
 	_, err := gpumemtest.Measure(func() { dropLabel(); older(leak) }, gpumemtest.OwnGoroutines())
 	couldNotMeasure(t, err, "replaced this check's profiler label")
+	leakHandle := func() { g.Make("cuStreamCreate", 0) }
+	_, err = gpumemtest.Measure(func() { dropLabel(); older(leakHandle) }, gpumemtest.OwnGoroutines())
+	couldNotMeasure(t, err, "replaced this check's profiler label")
+}
+
+// With this many goroutines, not every check learns which are older than itself.
+func TestLostLabelHidesNothingAmongManyGoroutines(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		for range 5000 {
+			go func() { <-t.Context().Done() }()
+		}
+		leak := func(context.Context) { g.Alloc(1) }
+		block := func() { onGoroutine(func() { pprof.Do(t.Context(), pprof.Labels("a", "b"), leak) }) }
+		fails(t, measure(t, block, gpumemtest.OwnGoroutines()), "leaked 1 B")
+		for range 3 {
+			goruntime.CheapCensus() // this uses up the ration
+			r, err := gpumemtest.Measure(block, gpumemtest.OwnGoroutines(), gpumemtest.Grace(0))
+			if r.Err() == nil {
+				couldNotMeasure(t, err, "lacks the check's profiler label")
+			}
+		}
+	})
 }
 
 func TestOnlyStreamNeedsALiveStream(t *testing.T) {

@@ -117,7 +117,11 @@ func TestVerdicts(t *testing.T) {
 			},
 		},
 		"a kernel faults": {
-			want{Status: "FAIL", Says: []string{"reported an error", "compute-sanitizer names it"}},
+			want{
+				Status: "FAIL",
+				Says:   []string{"reported an error", "compute-sanitizer names it"},
+				Omits:  []string{") (simulated)"}, // the device's name has said so
+			},
 			func(t *testing.T, g *cudatest.GPU) {
 				kernel := g.Kernel(cudatest.Kernels, "fault")
 				gpumemtest.Run(t, func() { g.Launch(kernel, 0, 1, 1) })

@@ -34,7 +34,7 @@ int framework_step(int pooled, size_t bytes, int tidy) {
 		(pooled ? DeviceCachingAllocator() : NativeCachingAllocator(bytes, tidy));
 }
 
-int framework_pin(void) { return set_context(context) || allocate_pinned(&unused, 64); }
+int framework_pin(uintptr_t *out) { return set_context(context) || allocate_pinned(out, 64); }
 
 int framework_slab(uintptr_t *out) {
 	*out = slab;

@@ -6,7 +6,6 @@ import (
 	"github.com/gpumem/gpumem/internal/baseline"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/goruntime"
-	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -22,46 +21,69 @@ var essential = assumptions{goruntime.GoroutineIDs, goruntime.HeapStaysPut}
 // functionNames is what the keys of a baseline depend on.
 var functionNames = assumptions{goruntime.LiteralNames, goruntime.CgoFrames, goruntime.CgoCalls}
 
-var dependencies = []struct {
+// dependency says that some figures of a check cannot be trusted if one of some assumptions is broken.
+type dependency struct {
 	on        assumptions
 	when      func(*Check) bool
 	precision outcome.Precision
 	figures   []outcome.Figure // nil for all
-}{
-	{essential, func(*Check) bool { return true }, outcome.Unknown, nil},
+}
 
-	// Its own goroutines may then have been taken for others'.
-	{assumptions{goruntime.Labels}, (*Check).sawOtherGoroutines, outcome.AtLeast, nil},
-	{assumptions{goruntime.Creators}, func(c *Check) bool { return c.labelLost }, outcome.AtLeast, nil},
+var dependencies = []dependency{
 	{
-		assumptions{goruntime.Creators, goruntime.GoroutineRecord, goruntime.CgoCalls},
-		(*Check).leftWorkOut,
-		outcome.AtLeast, nil,
+		on:        essential,
+		when:      func(*Check) bool { return true },
+		precision: outcome.Unknown,
 	},
-
-	// A finalizer's free may then have been taken for the program's.
-	{
-		assumptions{goruntime.GoroutineRoots, goruntime.FinalizerRoots, goruntime.CgoCalls},
-		func(c *Check) bool { return c.plan.Asks(outcome.Finalized) },
-		outcome.AtLeast, []outcome.Figure{outcome.Finalized},
+	{ // Its own goroutines may have been taken for others', and a job under another's Context for its own.
+		on:        assumptions{goruntime.Labels},
+		when:      (*Check).sawOtherGoroutines,
+		precision: outcome.Unknown,
 	},
-	{
-		assumptions{goruntime.FinalizerCounts},
-		func(c *Check) bool { return c.collected },
-		outcome.AtLeast, []outcome.Figure{outcome.Finalized},
+	{ // A queued call has no label, so the same goes for such a job.
+		on:        assumptions{goruntime.CgoCalls},
+		when:      func(c *Check) bool { return c.sawOtherGoroutines() && jobsHaveLabels.Load() },
+		precision: outcome.Unknown,
 	},
-
-	// Without Go frames, a leak may be beneath a function that is ignored.
-	{
-		assumptions{goruntime.CgoCalls},
-		func(c *Check) bool { return c.plan.Ignores() && hasSuspects(&c.outcome) },
-		outcome.Unknown, []outcome.Figure{outcome.Leaks},
+	{ // Nothing leads from its subtests back to it.
+		on:        assumptions{goruntime.Creators},
+		when:      func(c *Check) bool { return c.labelLost },
+		precision: outcome.AtLeast,
+	},
+	{ // What it left out may be the work of its own goroutines.
+		on: assumptions{
+			goruntime.Creators, goruntime.GoroutineList, goruntime.GoroutineRecord, goruntime.CgoCalls,
+		},
+		when:      func(c *Check) bool { return c.outcome.LeftWorkOut },
+		precision: outcome.AtLeast,
+	},
+	{ // A finalizer's free may have been taken for the program's.
+		on:        assumptions{goruntime.GoroutineRoots, goruntime.FinalizerRoots, goruntime.CgoCalls},
+		when:      func(c *Check) bool { return c.plan.Asks(outcome.Finalized) },
+		precision: outcome.AtLeast,
+		figures:   []outcome.Figure{outcome.Finalized},
+	},
+	{ // So may a free that a finalizer passed to a worker.
+		on:        assumptions{goruntime.FinalizerCounts},
+		when:      func(c *Check) bool { return c.collected },
+		precision: outcome.AtLeast,
+		figures:   []outcome.Figure{outcome.Finalized},
+	},
+	{ // Without Go frames, a leak may be beneath a function that is ignored.
+		on:        assumptions{goruntime.CgoCalls},
+		when:      func(c *Check) bool { return c.plan.Ignores() && hasSuspects(&c.outcome) },
+		precision: outcome.Unknown,
+		figures:   []outcome.Figure{outcome.Leaks},
+	},
+	{ // And a leak from any line may have been taken to replace what the warm-up kept.
+		on:        assumptions{goruntime.CgoCalls},
+		when:      func(c *Check) bool { return c.outcome.FreedWarm && len(c.outcome.Alive) > 0 },
+		precision: outcome.AtLeast,
+		figures:   []outcome.Figure{outcome.Leaks},
 	},
 }
 
 func (c *Check) sawOtherGoroutines() bool { return c.outcome.OthersCalled && !c.plan.WholeSuite }
-
-func (c *Check) leftWorkOut() bool { return c.outcome.LeftOut != (ledger.Tally{}) }
 
 func hasSuspects(o *outcome.Outcome) bool { return len(verdict.Suspects(o.Alive)) > 0 }
 

@@ -25,12 +25,12 @@ type Check struct {
 	restoreLabel func()
 	outcome      outcome.Outcome
 
-	subtestsBefore int          // how many of its test's were parallel when it opened
-	counterDoubt   *doubt.Doubt // why a Counter could not tell
-	labelLost      bool         // the block left the goroutine without the scope's label
-	hookFailed     bool         // a hook panicked before the block
-	collected      bool         // reclaim has collected garbage
-	lastPeek       peek
+	startedSubtests func() bool  // whether any of its test's has called Parallel since it opened; nil for ToTheEnd
+	counterDoubt    *doubt.Doubt // why a Counter could not tell
+	labelLost       bool         // the block left the goroutine without the scope's label
+	hookFailed      bool         // a hook panicked before the block
+	collected       bool         // reclaim has collected garbage
+	lastPeek        peek
 }
 
 // Open starts a check on the calling goroutine. The caller must Finish or Abandon it.
@@ -48,7 +48,7 @@ func Open(plan Plan) (*Check, error) {
 		DeviceName: d.Driver.Name, ErrorName: d.Driver.ErrorName,
 	}
 	if !plan.ToTheEnd {
-		c.subtestsBefore = plan.Test.ParallelSubtests()
+		c.startedSubtests = plan.Test.WatchParallelSubtests()
 	}
 	config := plan.scopeConfig(d.Fallback != nil)
 	d.Source.CatchUp() // or queued calls from before would count for it
@@ -125,9 +125,12 @@ func (c *Check) fault(err error) {
 		}
 		return
 	}
-	if !slices.ContainsFunc(c.outcome.Faults, func(f outcome.Fault) bool { return f.Err.Error() == err.Error() }) {
-		c.outcome.Faults = append(c.outcome.Faults, outcome.Fault{Err: err, OnDevice: cuda.Code(err) != 0})
+	if slices.ContainsFunc(c.outcome.Faults, func(f outcome.Fault) bool { return f.Err.Error() == err.Error() }) {
+		return
 	}
+	_, namesDevice := errors.AsType[cuda.DeviceFault](err)
+	fault := outcome.Fault{Err: err, OnDevice: cuda.Code(err) != 0, NamesDevice: namesDevice}
+	c.outcome.Faults = append(c.outcome.Faults, fault)
 }
 
 func (c *Check) read(counter Counter) (value int64) {

@@ -14,15 +14,17 @@ var allocationFigures = []outcome.Figure{outcome.Peak, outcome.Allocs, outcome.A
 func (c *Check) addDoubts() {
 	o := &c.outcome
 	c.doubtAssumptions()
-	if !c.plan.ToTheEnd && c.plan.Test.ParallelSubtests() > c.subtestsBefore {
+	if c.startedSubtests != nil && c.startedSubtests() {
 		o.DegradeAll(outcome.AtLeast, doubt.Of(doubt.ParallelSubtests))
 	}
 	if c.counterDoubt != nil {
 		o.DegradeAll(outcome.AtLeast, c.counterDoubt)
 		o.Counters = nil
 	}
-	if c.labelLost && c.leftWorkOut() {
+	if o.LeftWorkOut && c.labelLost {
 		o.DegradeAll(outcome.AtLeast, doubt.Of(doubt.LabelLost))
+	} else if o.LeftWorkOut && o.AgeUnknown {
+		o.DegradeAll(outcome.AtLeast, doubt.Of(doubt.AgeUnknown))
 	}
 	if len(o.UnseenStreams) > 0 && o.Gauge == nil {
 		o.DegradeAll(outcome.AtLeast, &doubt.Doubt{Cause: doubt.UnseenStream, Count: int64(o.UnseenStreams[0])})

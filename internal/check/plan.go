@@ -64,8 +64,8 @@ func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	if p.Test != nil { // or the interface would hold a nil pointer
 		config.Test = p.Test
 	}
-	if p.TakesNoStrays() && fewGoroutines() {
-		config.Older = goruntime.TakeCensus()
+	if p.TakesNoStrays() {
+		config.Older = census()
 	}
 	return config
 }

@@ -132,11 +132,10 @@ func (c *Check) failing() bool {
 	return c.lastPeek.leaking || c.watch.Growth() > c.plan.Max[outcome.Leaks]
 }
 
-// fewGoroutines reports whether a census is too quick to be worth rationing.
-func fewGoroutines() bool { return runtime.NumGoroutine() <= 256 }
-
+// census lists the goroutines. With many it is rationed, and may then be nil.
 func census() goruntime.Census {
-	if fewGoroutines() {
+	const few = 256 // too quick to be worth rationing
+	if runtime.NumGoroutine() <= few {
 		return goruntime.TakeCensus()
 	}
 	return goruntime.CheapCensus()

@@ -50,8 +50,13 @@ func (d *Driver) Fault(device int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("device %d (%s) reported an error: %w", device, d.Name(device), err)
+	return DeviceFault{fmt.Errorf("device %d (%s) reported an error: %w", device, d.Name(device), err)}
 }
+
+// DeviceFault is an error that names its device.
+type DeviceFault struct{ error }
+
+func (f DeviceFault) Unwrap() error { return f.error }
 
 // UUID returns a device's, as NVML spells it after its prefix.
 func (d *Driver) UUID(device int) string {

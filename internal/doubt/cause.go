@@ -48,6 +48,7 @@ const (
 	StrayNotInjected
 	StrayMisuse
 	LabelLost
+	AgeUnknown
 	UnseenStream
 	ParallelSubtests
 	FuzzWorker

@@ -65,7 +65,7 @@ func CachedLineage(id uint64) *Lineage {
 }
 
 // FindLineage returns the lineage of the calling goroutine, whose id it is given, or nil if that cannot be had.
-// It may stop the world, so the caller must hold no lock that driver calls wait for.
+// It may stop the world, so the caller must not hold the ledger's lock, which every driver call takes.
 func FindLineage(id uint64) *Lineage {
 	if !Creators.Holds() {
 		return nil

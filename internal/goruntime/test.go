@@ -2,6 +2,7 @@ package goruntime
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -93,26 +94,42 @@ func (t *Test) runsAlone() bool {
 	return state == nil || peek(state, t.fields.running) < 2
 }
 
-// ParallelSubtests returns how many subtests have called Parallel. It is for the test's own goroutine, until its end.
-func (t *Test) ParallelSubtests() (count int) {
+// WatchParallelSubtests returns a function that reports whether a subtest may have called Parallel since.
+// Both are for the test's own goroutine, until its end.
+func (t *Test) WatchParallelSubtests() (anyNew func() bool) {
 	if t == nil {
-		return 0
+		return func() bool { return false }
 	}
 	if SubtestList.Holds() {
-		return len(peek(t.t, t.fields.sub))
+		before := t.parallelSubtests()
+		return func() bool { return t.parallelSubtests() > before }
 	}
-	for _, other := range allTracebacks() {
-		if _, parent := other.creator(); parent == Goroutine() && other.calls("testing.(*T).Parallel") {
-			count++
+	before := pausedSubtests()
+	return func() bool {
+		return slices.ContainsFunc(pausedSubtests(), func(id uint64) bool { return !slices.Contains(before, id) })
+	}
+}
+
+func (t *Test) parallelSubtests() int { return len(peek(t.t, t.fields.sub)) }
+
+// pausedSubtests lists the goroutines that wait in Parallel, except those that another test's own goroutine started.
+// Any goroutine may call t.Run, and it may have ended since.
+func pausedSubtests() (ids []uint64) {
+	all := allTracebacks()
+	for id, each := range all {
+		_, parent := each.creator()
+		isAnothers := parent != Goroutine() && all[parent].calls("testing.tRunner")
+		if each.calls("testing.(*T).Parallel") && !isAnothers {
+			ids = append(ids, id)
 		}
 	}
-	return count
+	return ids
 }
 
 // CleanupMaySkip reports whether a cleanup function may call SkipNow, which ends the goroutine.
 // After parallel subtests package testing would then print no result, and beneath a panic it would lose the panic.
 func (t *Test) CleanupMaySkip() bool {
-	return t == nil || PanicFrames.Holds() && SubtestList.Holds() && t.ParallelSubtests() == 0
+	return t == nil || PanicFrames.Holds() && SubtestList.Holds() && t.parallelSubtests() == 0
 }
 
 // MarkSkipped is SkipNow without ending the goroutine. It reports whether it could do that.

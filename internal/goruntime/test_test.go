@@ -103,21 +103,53 @@ func TestDepthIsNeverTooLowForAMissingField(t *testing.T) {
 	}
 }
 
-func TestParallelSubtestsAreCountedWithOrWithoutTheirList(t *testing.T) {
+func TestParallelSubtestsAreSeenWithOrWithoutTheirList(t *testing.T) {
 	for _, missing := range []string{"skipped", "sub"} {
 		t.Run(missing, func(t *testing.T) {
 			withoutField(t, missing)
 			test := TestOf(t)
+			anyNew := test.WatchParallelSubtests()
 			t.Run("serial", func(*testing.T) {})
-			if n := test.ParallelSubtests(); n != 0 || test.CleanupMaySkip() != (missing != "sub") {
-				t.Errorf("%d are counted before any, or skipping is judged wrongly", n)
+			if anyNew() || test.CleanupMaySkip() != (missing != "sub") {
+				t.Error("one is seen before any, or skipping is judged wrongly")
 			}
 			t.Run("parallel", (*testing.T).Parallel)
-			if n := test.ParallelSubtests(); n != 1 || test.CleanupMaySkip() {
-				t.Errorf("%d are counted of one, or a cleanup may skip", n)
+			if !anyNew() || test.CleanupMaySkip() {
+				t.Error("a subtest is not seen, or a cleanup may skip")
+			}
+
+			anyNew = test.WatchParallelSubtests()
+			if anyNew() {
+				t.Error("an earlier subtest counts as new")
+			}
+			onNewGoroutine(func() { t.Run("from a goroutine", (*testing.T).Parallel) })
+			if !anyNew() {
+				t.Error("a subtest that another goroutine started is not seen")
 			}
 		})
 	}
+}
+
+func TestAnotherTestsParallelSubtestIsNotSeen(t *testing.T) {
+	withoutField(t, "sub")
+	start, started, looked := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	var neighbour sync.WaitGroup
+	neighbour.Go(func() {
+		t.Run("neighbour", func(t *testing.T) {
+			<-start
+			t.Run("parallel", (*testing.T).Parallel)
+			close(started)
+			<-looked
+		})
+	})
+	anyNew := TestOf(t).WatchParallelSubtests()
+	close(start)
+	<-started
+	if anyNew() {
+		t.Error("it is taken for this test's")
+	}
+	close(looked)
+	neighbour.Wait()
 }
 
 func TestMarkSkippedSkipsAndGoesOn(t *testing.T) {

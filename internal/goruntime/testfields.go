@@ -38,6 +38,7 @@ var TestPauses = &Assumption{
 // SubtestList is that a test lists its parallel subtests.
 var SubtestList = &Assumption{
 	Name:     "the field sub of testing.T",
+	Cost:     "a block is in doubt while any goroutine that is no test's own starts a parallel subtest",
 	selfTest: func() bool { return testFields().sub.found },
 }
 

@@ -75,7 +75,7 @@ func tracebacks(all bool, room int) map[uint64]traceback {
 // GoroutineList is that runtime.Stack lists every goroutine with its state and its functions.
 var GoroutineList = &Assumption{
 	Name: "the list of goroutines that runtime.Stack prints",
-	Cost: "a goroutine that has ended, or a finalizer that is blocked, stays a doubt",
+	Cost: "strays that are left out, a goroutine that has ended, and a finalizer that is blocked, stay doubts",
 	selfTest: func() (listed bool) {
 		parent := printedID()
 		onNewGoroutine(func() {

@@ -80,7 +80,9 @@ func (l *Ledger) Copy(c *Call, direction Direction, bytes int64) {
 			s.siteRow(c.Site).Copied.add(bytes)
 		}
 	})
-	l.tallyUncertain(o, Tally{Copied: crossing})
+	if crossing > 0 {
+		l.tallyUncertain(o, Tally{Copied: crossing})
+	}
 }
 
 // Launch records a kernel's launch, on its own or as part of a graph.

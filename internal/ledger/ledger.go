@@ -113,9 +113,11 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 	if e.isOverhead() {
 		return e
 	}
+	var work Tally
 	if kind.OnDevice() {
-		l.tallyUncertain(o, Tally{Allocated: Amount{1, size}})
+		work.Allocated.add(size)
 	}
+	l.tallyUncertain(o, work)
 	if o.group != nil {
 		l.markShared(e, o.group)
 	}

@@ -168,6 +168,7 @@ func (l *Ledger) scopeOfLabel(label string) *Scope {
 
 // scopeOfLineage finds the home of a goroutine whose label pprof.Do may have dropped. That is a scope which an
 // ancestor opened, if the ancestor's child is a subtest, or is known to have started after the scope opened.
+// A scope that cannot tell when it started is told so.
 func (l *Ledger) scopeOfLineage(lineage *goruntime.Lineage, isTest bool) *Scope {
 	for child := lineage; child != nil && child.Parent != nil; child = child.Parent {
 		for _, s := range slices.Backward(l.byGoroutine[child.Parent.ID]) {
@@ -175,6 +176,9 @@ func (l *Ledger) scopeOfLineage(lineage *goruntime.Lineage, isTest bool) *Scope 
 			isYounger := s.config.Older != nil && !s.config.Older[child.ID]
 			if isSubtest || isYounger {
 				return s
+			}
+			if s.config.Older == nil {
+				s.usage.AgeUnknown = true
 			}
 		}
 	}

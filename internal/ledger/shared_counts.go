@@ -5,8 +5,9 @@ package ledger
 
 // totals only grow.
 type totals struct {
-	shared  Tally // the work of all groups
-	leftOut Tally // the work that a scope which takes no strays may have asked for
+	shared       Tally // the work of all groups
+	leftOut      Tally // the work that a scope which takes no strays may have asked for
+	leftOutCalls int   // of that work, with those for pinned memory and handles, which no Tally counts
 }
 
 func (t *totals) add(o ownership, work Tally) {
@@ -15,6 +16,7 @@ func (t *totals) add(o ownership, work Tally) {
 	}
 	if o.mayBeLeftOut {
 		t.leftOut = t.leftOut.plus(work)
+		t.leftOutCalls++
 	}
 }
 
@@ -41,6 +43,7 @@ func (l *Ledger) accrue(s *Scope) {
 		s.runShared = s.runShared.plus(l.totals.shared.minus(s.accrued.shared))
 		if s.takesNoStrays {
 			s.usage.LeftOut = s.usage.LeftOut.plus(l.totals.leftOut.minus(s.accrued.leftOut))
+			s.usage.LeftWorkOut = s.usage.LeftWorkOut || l.totals.leftOutCalls > s.accrued.leftOutCalls
 		}
 	}
 	s.accrued = l.totals

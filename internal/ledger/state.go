@@ -139,6 +139,7 @@ func (s *state) result() *Usage {
 	u := s.usage
 	u.Runs = max(u.Runs, 1)
 	u.Contexts = s.contexts
+	u.FreedWarm = s.warmFrees != nil
 	for site, row := range s.sites.byKey {
 		s.savePeakShare(row)
 		row.Site = site

@@ -77,6 +77,9 @@ type Usage struct {
 	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
 	SlabCounted   bool         // a slab was recognised too late to take it out of the counts
 	LeftOut       Tally        // strays that it does not take
+	LeftWorkOut   bool         // there were some, if only of pinned memory or handles
+	AgeUnknown    bool         // a stray descends from its goroutine, and no census tells whether it started later
+	FreedWarm     bool         // a measured run freed something that its warm-up had kept
 	UnseenStreams []uintptr    // of Config.Streams
 	Misuses       []Misuse
 	Pools         map[*known.Library]PoolState

@@ -54,8 +54,9 @@ type ProcessGrowth struct {
 
 // Fault is an error of the device's, or a panic in one of the user's functions.
 type Fault struct {
-	Err      error
-	OnDevice bool
+	Err         error
+	OnDevice    bool
+	NamesDevice bool // Err does
 }
 
 // Gauge is what counters showed.

@@ -57,12 +57,15 @@ var causes = [doubt.Causes]string{
 	doubt.Strays:         "some are strays that may belong to any of several tests; " + strayFix,
 	doubt.StrayLeak:      "is still alive and may belong to any of {names}; " + strayFix,
 	doubt.StrayFinalized: "a finalizer freed a stray that may belong to any of several tests; " + strayFix,
-	doubt.StrayNotInjected: "some allocations may belong to any of several tests, and were not made to fail; " +
-		"" + strayFix,
+	doubt.StrayNotInjected: "some allocations may belong to any of several tests, " +
+		"and were not made to fail; " + strayFix,
 	doubt.StrayMisuse: "a Pool was given a block that it had not handed out, " +
 		"by a stray that may belong to any of several tests; " + strayFix,
 	doubt.LabelLost: "pprof.Do replaced this check's profiler label, " +
 		"so the work that it left out may be its own; give pprof.Do gpumemtest.Context(t)",
+	doubt.AgeUnknown: "a goroutine that this test started lacks the check's profiler label, " +
+		"so the work that it left out may be its own; run that goroutine's jobs under pprof.Do with " +
+		"gpumemtest.Context(t), or start it outside the test",
 	doubt.UnseenStream: "OnlyStream's handle {hex} was not created under the trace and had no work, " +
 		"so it may be no stream; create it after gpumem's first use",
 	doubt.ParallelSubtests: "the block started parallel subtests, which run only after it; " +

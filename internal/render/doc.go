@@ -9,7 +9,7 @@
 //
 // # Invariants
 //
-//   - The package measures nothing and decides nothing, and no other package words a finding or a doubt.
+//   - The package measures nothing and decides nothing, and it words the findings and doubts of every check.
 //   - Text only goes out. Whatever a decision depends on is a field, and is never looked for in a sentence.
 //   - A failure on the simulator says so in each headline, once.
 //   - Bytes never prints two amounts alike, so a failure cannot say that 1 MiB exceeds 1 MiB.

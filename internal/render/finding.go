@@ -127,7 +127,7 @@ func faultFinding(fault outcome.Fault) finding {
 	if fault.OnDevice {
 		advice = "Find the kernel or call at fault: compute-sanitizer names it."
 	}
-	return finding{headline: fault.Err.Error(), advice: advice}
+	return finding{headline: fault.Err.Error(), advice: advice, namesDevice: fault.NamesDevice}
 }
 
 // onDevices is as in " on device 0 (NVIDIA H100)".

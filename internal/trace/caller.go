@@ -18,6 +18,7 @@ func (c *call) site() *stack.Site {
 
 // findCaller fills in who is calling. A queued call came with all that can be known of that.
 func (c *call) findCaller() {
+	c.identified = true
 	if !c.queued {
 		c.Who = stack.Me()
 	}
@@ -25,7 +26,7 @@ func (c *call) findCaller() {
 
 // identify fills in who is calling, from where, and on which device.
 func (t *Tracer) identify(c *call) {
-	c.Site = c.site()
+	c.Site, c.identified = c.site(), true
 	if !c.queued {
 		c.Who = c.Site.Who()
 	}

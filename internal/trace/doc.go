@@ -29,8 +29,8 @@
 //   - Events can arrive out of order, and the driver reuses a handle at once. So what
 //     is kept under a handle has the tick of its birth, and an older release leaves it alone.
 //   - A call from a known site allocates no Go memory, unless it makes something that the model keeps.
-//   - Every wait between the program and us is bounded, because the other side may be waiting for a kernel
-//     that waits for this thread.
+//   - A wait for something that may itself wait for a kernel is bounded, because that kernel may be waiting for
+//     this thread. The waits for Go to finish with queued events have no bound.
 //
 // # Protocols between C and Go
 //

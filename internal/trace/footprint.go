@@ -54,7 +54,7 @@ func (t *Tracer) sampleFootprints(c *call) {
 	if t.footprints.isEmpty() {
 		return
 	}
-	if c.Site == nil {
+	if !c.identified {
 		t.identifyCaller(c)
 	}
 	t.sampling.Lock()

@@ -1,7 +1,10 @@
 package trace
 
 import (
+	"slices"
+
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
@@ -48,7 +51,8 @@ func (t *Tracer) recentOwnMemory() ownMemory {
 
 // findProcessGrowth fills in how the process's memory has changed since the first measured run began.
 func (w *scopeWatch) findProcessGrowth(o *outcome.Outcome, end *audit) {
-	mayBeShown := w.footprint != nil || len(o.Alive) > 0 || o.Warmed
+	mayLeak := func(h ledger.Holding) bool { return !h.Use.IsOverhead() }
+	mayBeShown := w.footprint != nil || slices.ContainsFunc(o.Alive, mayLeak) || o.Warmed
 	if w.base == nil || !mayBeShown {
 		return // which spares a plain check that passes the slow call of NVML
 	}

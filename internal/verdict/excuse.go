@@ -46,15 +46,18 @@ type rule struct {
 // excuses is the one place that decides what is a leak. The first row that applies gives a holding its excuse.
 // That goes for the ledger's holdings, for the parts of what the gauge reads, and for a Counter's growth.
 //
-// Reclaim does not wait for the holdings of the first three rows, since none of them can fail a check: see ledger.Left.
+// The table reads ledger.Facts. The ledger acts on two of them itself: overhead and what a warm-up made are in no
+// budget (entry.countsFor), reclaim does not wait for them (Left), the driver is not asked to confirm them
+// (Allocations), and overhead does not pass to an outer check (concernsOuter). If one of the first three rows
+// comes to make a holding a leak, look at those too.
 var excuses = []rule{
-	{Slab, isSlab, Kept, hidesItsBlocks, InDoubt},
-	{LibrarysOwn, isLibrarysOwn, Kept, nil, Kept},
-	{WarmUp, isCache, Kept, nil, Kept},
-	{Ignored, isIgnored, Permitted, nil, Permitted},
-	{MaybeAnothers, mayBeAnothers, InDoubt, nil, InDoubt},
-	{Known, hasRecord, Permitted, exceedsItsRecord, Leaked},
-	{None, always, Leaked, nil, Leaked},
+	{excuse: Slab, applies: isSlab, effect: Kept, outgrew: hidesItsBlocks, effectGrown: InDoubt},
+	{excuse: LibrarysOwn, applies: isLibrarysOwn, effect: Kept},
+	{excuse: WarmUp, applies: isCache, effect: Kept},
+	{excuse: Ignored, applies: isIgnored, effect: Permitted},
+	{excuse: MaybeAnothers, applies: mayBeAnothers, effect: InDoubt},
+	{excuse: Known, applies: hasRecord, effect: Permitted, outgrew: exceedsItsRecord, effectGrown: Leaked},
+	{excuse: None, applies: always, effect: Leaked},
 }
 
 func isSlab(_ *Limits, h *ledger.Holding) bool {
