@@ -2,9 +2,11 @@ package gpumemtest_test
 
 import (
 	"context"
+	"reflect"
 	"runtime"
 	"runtime/pprof"
 	"testing"
+	"time"
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/goruntime"
@@ -84,6 +86,17 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 				t.Run("sub", func(*testing.T) { g.Alloc(1) })
 			})
 		}},
+		"a subtest that loses its label": {goruntime.Creators, doubted, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Check(t)
+			t.Run("sub", func(t *testing.T) {
+				pprof.Do(t.Context(), pprof.Labels(), func(context.Context) {})
+				g.Alloc(1)
+			})
+		}},
+		"a counter may await a finalizer": {goruntime.FinalizerCounts, doubted, func(t *testing.T, _ *cudatest.GPU) {
+			var count int64
+			gpumemtest.Run(t, func() { count++ }, gpumemtest.Counter("count", func() int64 { return count }))
+		}},
 		"left out, without creators":    {goruntime.Creators, doubted, leavesWorkOut},
 		"left out, without ids in C":    {goruntime.GoroutineRecord, doubted, leavesWorkOut},
 		"left out, without a census":    {goruntime.GoroutineList, doubted, leavesWorkOut},
@@ -143,6 +156,22 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 			inChangedGo(t, c.Assumption, c.want, c.body)
 		})
 	}
+}
+
+// In this Go, Parallel leaves the test's start as it was, so a test that has gone on looks paused.
+func TestCheckNoticesThatItsTestOnlyLookedPaused(t *testing.T) {
+	says := []string{"SKIP: " + t.Name() + "/resumed", "gpumem relies on " + goruntime.TestPauses.Name}
+	cudatest.Child(t, want{Status: "PASS", Says: says}, func(t *testing.T) {
+		g, do := cudatest.Open(t), worker(t)
+		t.Run("resumed", func(t *testing.T) {
+			start := (*time.Time)(reflect.ValueOf(t).Elem().FieldByName("start").Addr().UnsafePointer())
+			first := *start
+			gpumemtest.Check(t)
+			t.Parallel()
+			*start = first
+			do(func() { g.Alloc(1) })
+		})
+	})
 }
 
 // Some are tested only by a check, and some only by a garbage collection.

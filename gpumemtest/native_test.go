@@ -47,6 +47,47 @@ func TestNativeLeakNamesItsLibrary(t *testing.T) {
 	fails(t, r, "leaked 50 B in 50 allocations", "libnative.so.1", "a stray")
 }
 
+// A native thread's calls wait in the queue, and a test may pause or go on before they are handled.
+func TestQueuedCallGoesByWhoWasRunningWhenItWasMade(t *testing.T) {
+	children(t, map[string]scenario{
+		"a leak before the pause": {
+			want{Status: "FAIL", Says: []string{"leaked 1 B"}},
+			func(t *testing.T, _ *cudatest.GPU) {
+				call := nativeLibrary(t)
+				t.Run("leaky", func(t *testing.T) {
+					gpumemtest.Check(t, gpumemtest.Grace(0))
+					call("native_work_on_threads", 1, 0)
+					t.Parallel()
+				})
+				_, _ = gpumemtest.Measure(func() {}) // this empties the queue
+			},
+		},
+		"another's leak during the pause": {
+			want{Status: "PASS", Omits: []string{"could not measure"}},
+			func(t *testing.T, _ *cudatest.GPU) {
+				call := nativeLibrary(t)
+				t.Run("clean", func(t *testing.T) {
+					gpumemtest.Check(t, gpumemtest.Grace(0))
+					t.Parallel()
+				})
+				call("native_work_on_threads", 1, 0)
+			},
+		},
+	})
+}
+
+func TestNativePoolsSpareSlabIsNoLeak(t *testing.T) {
+	g := cudatest.Open(t)
+	library := cudatest.Build(t, "libarena.so", "cc", "-fPIC", "testdata/native.c", "-lpthread")
+	startNative(t, g, library)
+	pool := gpumemtest.NewPool("arena")
+	passes(t, measure(t, func() {
+		_, first, _ := library.Invoke("native_take_two_slabs", cuda.Out)
+		pool.Alloc(first[0], 8)
+		pool.Free(first[0])
+	}))
+}
+
 func TestSimulatorRefusesToHideARealDriver(t *testing.T) {
 	w := want{Env: []string{"GPUMEM_DEVICE=sim"}, Status: "FAIL", Says: []string{"has loaded a real libcuda.so.1"}}
 	cudatest.Child(t, w, func(t *testing.T) {

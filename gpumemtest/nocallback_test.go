@@ -20,9 +20,10 @@ const nocallbackModel = `package model
 #include <stdint.h>
 int cuDevicePrimaryCtxRetain(void **, int), cuCtxSetCurrent(void *);
 int cuMemAlloc_v2(uint64_t *, uint64_t), cuMemFree_v2(uint64_t);
+static uint64_t p;
+static uint64_t latest(void) { return p; }
 static int plain(uint64_t bytes, _Bool frees) {
 	void *ctx;
-	uint64_t p;
 	return cuDevicePrimaryCtxRetain(&ctx, 0) || cuCtxSetCurrent(ctx) ||
 		cuMemAlloc_v2(&p, bytes) || (frees && cuMemFree_v2(p));
 }
@@ -34,12 +35,21 @@ func Work(frees bool) {
 	if C.plain(100, C._Bool(frees)) != 0 || C.marked(23, C._Bool(frees)) != 0 {
 		panic("a driver call failed")
 	}
+}
+
+func Alloc(bytes uint64) uintptr {
+	C.marked(C.uint64_t(bytes), false)
+	return uintptr(C.latest())
 }`
 
 const nocallbackTests = `package model
 import ("testing"; bare "example.com/model/bare"; "github.com/gpumem/gpumem/gpumemtest")
 func TestClean(t *testing.T) { gpumemtest.Run(t, func() { Work(true) }, gpumemtest.MaxPeak(100)) }
 func TestLeak(t *testing.T) { gpumemtest.Check(t, gpumemtest.Grace(0)); Work(false) }
+func TestBesidePool(t *testing.T) {
+	gpumemtest.NewPool("arena").Alloc(Alloc(64), 8)
+	gpumemtest.Run(t, func() { Alloc(77) }, gpumemtest.Grace(0))
+}
 func TestBare(t *testing.T) { gpumemtest.Run(t, func() { bare.Work(true) }, gpumemtest.MaxPeak(100)) }`
 
 // hiding is a file for package goruntime. It hides from a search what the variable HIDE names.
@@ -121,7 +131,8 @@ func TestFailedSearchOfGosInternalsCostsNoPlainVerdict(t *testing.T) {
 			}
 			hasGoLines := strings.Contains(output, "model.Work")
 			equal(t, "whether the leak has Go lines", hasGoLines, broken != goruntime.CgoCalls)
-			if broken == goruntime.CgoCalls { // no call may enter Go, even where the unwinder gives up
+			cudatest.Contains(t, run("BesidePool"), "leaked 77 B") // it has the same C frames as the slab
+			if broken == goruntime.CgoCalls {                      // no call may enter Go, even where the unwinder gives up
 				cudatest.Contains(t, run("Bare"), "PASS: TestBare")
 			}
 			if t.Failed() {

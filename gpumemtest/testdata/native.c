@@ -32,6 +32,20 @@ int native_work_on_threads(int count, int tidy) {
 	return failed;
 }
 
+static void *take_two(void *slabs) {
+	set_context(context);
+	for (volatile int i = 0; i < 2; i++) allocate((uintptr_t *)slabs + i, 64); // volatile keeps it one call site
+	return NULL;
+}
+
+int native_take_two_slabs(uintptr_t *first) {
+	uintptr_t slabs[2] = {0};
+	pthread_t thread;
+	int failed = pthread_create(&thread, NULL, take_two, slabs) || pthread_join(thread, NULL);
+	*first = slabs[0];
+	return failed;
+}
+
 static void work_awhile(void) {
 	for (int i = 0; i < 2000; i++) native_work(1, 1);
 }

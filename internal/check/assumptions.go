@@ -45,9 +45,14 @@ var dependencies = []dependency{
 		when:      func(c *Check) bool { return c.sawOtherGoroutines() && jobsHaveLabels.Load() },
 		precision: outcome.Unknown,
 	},
-	{ // Nothing leads from its subtests back to it.
+	{ // Nothing leads back to it from a subtest that has lost its label.
 		on:        assumptions{goruntime.Creators},
-		when:      func(c *Check) bool { return c.labelLost },
+		when:      (*Check).sawOtherGoroutines,
+		precision: outcome.AtLeast,
+	},
+	{ // It may have been running while it was taken to be paused.
+		on:        assumptions{goruntime.TestPauses},
+		when:      func(c *Check) bool { return c.outcome.WasPaused && c.sawOtherGoroutines() },
 		precision: outcome.AtLeast,
 	},
 	{ // What it left out may be the work of its own goroutines.

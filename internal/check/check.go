@@ -153,6 +153,9 @@ func (c *Check) Finish(judged bool) *outcome.Outcome {
 		c.kernels.finish(true)
 	}
 	c.close(judged)
+	if c.outcome.WasPaused && stack.MyRoot() == goruntime.TestRoot {
+		c.plan.Test.VerifyRunning()
+	}
 	c.addDoubts()
 	if c.device.Simulated {
 		_, err := OpenDevice() // the block may have loaded a real driver

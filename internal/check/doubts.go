@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -17,6 +18,11 @@ func (c *Check) addDoubts() {
 	if c.startedSubtests != nil && c.startedSubtests() {
 		o.DegradeAll(outcome.AtLeast, doubt.Of(doubt.ParallelSubtests))
 	}
+	// A finalizer that is blocked, or re-arms itself, is the program's fault. In these two cases it may only be late.
+	mayYetFree := o.Pending.Is(doubt.FinalizersSlow) || o.Pending.Is(doubt.RuntimeChanged)
+	if mayYetFree && slices.ContainsFunc(o.Counters, func(c outcome.Counter) bool { return c.After > c.Before }) {
+		c.counterDoubt = cmp.Or(c.counterDoubt, o.Pending)
+	}
 	if c.counterDoubt != nil {
 		o.DegradeAll(outcome.AtLeast, c.counterDoubt)
 		o.Counters = nil
@@ -32,8 +38,6 @@ func (c *Check) addDoubts() {
 	if o.SlabCounted {
 		o.Degrade(outcome.Unknown, doubt.Of(doubt.SlabCounted), allocationFigures...)
 	}
-	// A finalizer that is blocked, or re-arms itself, is the program's fault. In these two cases it may only be late.
-	mayYetFree := o.Pending.Is(doubt.FinalizersSlow) || o.Pending.Is(doubt.RuntimeChanged)
 	if mayYetFree && (o.Gauge != nil || hasSuspects(o)) {
 		o.Degrade(outcome.Unknown, o.Pending, outcome.Leaks)
 	}

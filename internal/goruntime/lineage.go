@@ -11,7 +11,7 @@ import (
 // Creators is that a traceback names the goroutine and the function that started it.
 var Creators = &Assumption{
 	Name: "the creator in a traceback",
-	Cost: "a goroutine is known only by its profiler label",
+	Cost: "a check cannot pass if another goroutine uses the GPU meanwhile",
 	selfTest: func() bool {
 		var function string
 		var parent uint64

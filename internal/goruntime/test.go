@@ -57,16 +57,44 @@ func knowsPauses() bool { return ParallelFlag.Holds() && TestPauses.Holds() }
 // ID is the same for the same test.
 func (t *Test) ID() uintptr { return uintptr(t.t) }
 
-// Paused reports whether the test is known to wait in Parallel now, and whether it is worth asking again.
-func (t *Test) Paused() (now, askAgain bool) {
+// Phase is where a test stands with the wait in Parallel. It goes through them in this order.
+type Phase uint8
+
+// The phases.
+const (
+	Pausable   Phase = iota // it runs, and may yet call Parallel
+	Paused                  // it waits there
+	Unpausable              // it runs from now on, as far as we can know
+)
+
+// Now stands for the present, where a time is in Unix nanoseconds.
+const Now = 0
+
+// PhaseAt returns the test's phase at a time since TestOf.
+func (t *Test) PhaseAt(time int64) Phase {
 	if t.wasParallel || !knowsPauses() {
-		return false, false
+		return Unpausable
 	}
-	if !peek(t.t, t.fields.isParallel) {
-		return false, true
+	ranFor := peek(t.t, t.fields.duration) // Parallel sets it just after isParallel
+	if !peek(t.t, t.fields.isParallel) || ranFor == 0 {
+		return Pausable
 	}
-	now = peek(t.t, t.fields.start) == t.start //nolint:staticcheck // the very value, not the instant
-	return now, now
+	latestStart := peek(t.t, t.fields.start)
+	hasResumed := latestStart != t.start //nolint:staticcheck // the very value, not the instant
+	switch {
+	case hasResumed && (time == Now || time >= latestStart.UnixNano()):
+		return Unpausable
+	case time != Now && time < t.start.Add(ranFor).UnixNano():
+		return Pausable
+	}
+	return Paused
+}
+
+// VerifyRunning tests TestPauses. It is for a test's own goroutine, which shows that the test is not paused.
+func (t *Test) VerifyRunning() {
+	if t != nil && t.PhaseAt(Now) == Paused {
+		TestPauses.Fail()
+	}
 }
 
 // ParallelDepth counts the tests that may be parallel, among this one and those around it.

@@ -24,6 +24,7 @@ func TestMissingFieldCostsOnlyItsOwnAssumptions(t *testing.T) {
 		"isParallel": {ParallelFlag},
 		"parent":     {TestParents},
 		"start":      {TestPauses},
+		"duration":   {TestPauses},
 		"running":    {TestPauses},
 		"state":      {TestPauses, SubtestNames},
 		"sub":        {SubtestList},
@@ -67,19 +68,28 @@ func TestFieldMustHaveItsNameTypeAndPlace(t *testing.T) {
 
 func TestPauseIsSeenFromParallelUntilTheTestGoesOn(t *testing.T) {
 	var sub *Test
-	expect := func(when string, wantNow, wantAgain bool) {
-		if now, again := sub.Paused(); now != wantNow || again != wantAgain {
-			t.Errorf("%s: paused %t, ask again %t", when, now, again)
+	passed := map[int64]Phase{}
+	expect := func(want Phase) {
+		if got := sub.PhaseAt(Now); got != want {
+			t.Errorf("the phase is %d, want %d", got, want)
+		}
+		time.Sleep(time.Millisecond) // so that a coarse clock tells the phases apart
+		passed[time.Now().UnixNano()] = want
+		time.Sleep(time.Millisecond)
+		for then, want := range passed {
+			if got := sub.PhaseAt(then); got != want {
+				t.Errorf("looking back, the phase was %d, want %d", got, want)
+			}
 		}
 	}
 	t.Run("parent", func(t *testing.T) {
 		t.Run("sub", func(t *testing.T) {
 			sub = TestOf(t)
-			expect("before", false, true)
+			expect(Pausable)
 			t.Parallel()
-			expect("after", false, false)
+			expect(Unpausable)
 		})
-		expect("during", true, true)
+		expect(Paused)
 	})
 }
 

@@ -25,13 +25,14 @@ var TestParents = &Assumption{
 	selfTest: func() bool { return testFields().parent.found },
 }
 
-// TestPauses is that a test's start is set anew when it goes on after Parallel, and that running tests are counted.
+// TestPauses is that Parallel notes a test's duration so far, and sets its start anew when the test goes on,
+// and that running tests are counted. See also VerifyRunning.
 var TestPauses = &Assumption{
-	Name: "the fields start and tstate.running of testing.T",
+	Name: "the fields start, duration and tstate.running of testing.T",
 	Cost: "a test that is paused in t.Parallel counts as running",
 	selfTest: func() bool {
 		f := testFields()
-		return f.start.found && f.state.found && f.running.found
+		return f.start.found && f.duration.found && f.state.found && f.running.found
 	},
 }
 
@@ -79,6 +80,7 @@ type testLayout struct {
 	sub                 field[[]*testing.T]
 	parent, state       field[unsafe.Pointer]
 	start               field[time.Time]
+	duration            field[time.Duration]
 	// Of what state points to.
 	running field[int]
 	match   field[unsafe.Pointer]
@@ -96,6 +98,7 @@ func layoutOf(t reflect.Type) *testLayout {
 		isParallel: findField[bool](t, "isParallel"),
 		sub:        findField[[]*testing.T](t, "sub"),
 		start:      findField[time.Time](t, "start"),
+		duration:   findField[time.Duration](t, "duration"),
 	}
 	var state, match reflect.Type
 	l.parent, _ = findPointer(t, "parent")

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 
+	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/known"
 )
 
@@ -140,12 +141,13 @@ func (l *Ledger) Peek(s *Scope) *Usage {
 // Otherwise they pass to the scope around it, as those that concern it do anyway.
 func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.mu.Lock()
-	l.notePauses()
+	l.notePauses(goruntime.Now)
 	alive, more := l.alive(s)
 	l.passOn(s, judged)
 	l.accrue(s)
 	l.finishCounts(s)
 	s.usage.Pools = l.poolStates(s)
+	s.usage.WasPaused = s.pausedAt != 0
 	s.usage.OthersCalled = l.callerChanged > s.start
 	closed := l.unregister(s)
 	l.mu.Unlock()

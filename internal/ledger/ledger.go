@@ -20,6 +20,7 @@ type Call struct {
 	// Tick orders calls. A creation takes it on return and a free on entry, so a
 	// free never matches an entry that another thread made at its address meanwhile.
 	Tick uint64
+	Time int64 // when it was made, in Unix nanoseconds, or goruntime.Now
 }
 
 // Ledger is safe for concurrent use. Its zero value is not ready: use New.

@@ -216,7 +216,7 @@ func (l *Ledger) ownerByStream(stream uintptr, home home) (o ownership, named bo
 
 // ownerOfWorker is for a goroutine or native thread that may work for any test.
 func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership, decided bool) {
-	l.notePauses()
+	l.notePauses(c.Time)
 	id := groupID{goroutine: c.Goroutine, home: home}
 	private := c.InTestLiteral && home != l.root
 	if handle := l.tellingHandle(home, private, stream, l.live[Context][c.Context]); handle != nil {

@@ -10,14 +10,25 @@ import (
 
 // fakeTest is a test whose state a table can set.
 type fakeTest struct {
-	id       uintptr
-	paused   bool
-	parallel int
+	id        uintptr
+	paused    bool
+	hasPaused bool
+	parallel  int
 }
 
-func (t *fakeTest) ID() uintptr                  { return t.id }
-func (t *fakeTest) Paused() (now, askAgain bool) { return t.paused, true }
-func (t *fakeTest) ParallelDepth() int           { return t.parallel }
+func (t *fakeTest) ID() uintptr        { return t.id }
+func (t *fakeTest) ParallelDepth() int { return t.parallel }
+
+func (t *fakeTest) PhaseAt(int64) goruntime.Phase {
+	switch {
+	case t.paused:
+		t.hasPaused = true
+		return goruntime.Paused
+	case t.hasPaused:
+		return goruntime.Unpausable
+	}
+	return goruntime.Pausable
+}
 
 // scene has the scope of test 0, which each case asks about.
 type scene struct {

@@ -1,6 +1,10 @@
 package ledger
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/goruntime"
+)
 
 // A test that waits in t.Parallel does no work, so no stray is its own. Nothing
 // announces a pause, so each stray looks first at the tests that could be in one.
@@ -20,29 +24,31 @@ func (l *Ledger) watchForPause(s *Scope) {
 		return
 	}
 	sameTest := outer != nil && outer.ID() == test.ID()
-	_, mayPause := test.Paused()
+	mayPause := test.PhaseAt(goruntime.Now) != goruntime.Unpausable
 	if mayPause && !sameTest && len(l.pausable) < maxPausable {
 		l.pausable = append(l.pausable, s)
 	}
 }
 
 // notePauses takes the scopes of paused tests out of the tree of those that are running, and puts resumed ones back.
-func (l *Ledger) notePauses() {
+// It goes by the time of the call at hand, since one that was queued may be older than a pause, or than its end.
+func (l *Ledger) notePauses(time int64) {
 	if len(l.pausable) == 0 {
 		return
 	}
 	l.pausable = slices.DeleteFunc(l.pausable, func(s *Scope) bool {
-		paused, askAgain := s.config.Test.Paused()
+		phase := s.config.Test.PhaseAt(time)
 		switch {
-		case paused && !s.detached:
+		case phase == goruntime.Paused && !s.detached:
 			l.detach(s)
 			l.setPaused(s, true)
-		case !paused && s.detached:
+			s.detached = true
+		case phase == goruntime.Unpausable && s.detached:
 			l.attach(s)
 			l.setPaused(s, false)
+			s.detached = false
 		}
-		s.detached = paused
-		return !askAgain
+		return phase == goruntime.Unpausable
 	})
 }
 

@@ -141,7 +141,7 @@ func (l *Ledger) makeSlab(e *entry) {
 	if e.use == known.Slab {
 		return
 	}
-	if !l.slabSites[e.site] {
+	if !l.slabSites[e.site] && !e.site.Partial {
 		l.slabSites[e.site] = true
 		for _, other := range l.live[e.kind.space()] {
 			if other.site == e.site && other != e {

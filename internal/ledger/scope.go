@@ -11,7 +11,7 @@ import (
 // Test is what the ledger needs to know of the test that a scope is in. See goruntime.Test.
 type Test interface {
 	ID() uintptr
-	Paused() (now, askAgain bool)
+	PhaseAt(time int64) goruntime.Phase
 	ParallelDepth() int
 }
 

@@ -74,6 +74,7 @@ type Usage struct {
 	CopyDoubt     *doubt.Doubt // why the copies may be wrong
 	Overlapped    bool         // an unrelated scope was open at some time
 	OthersCalled  bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
+	WasPaused     bool         // for some time it was taken to wait in t.Parallel
 	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
 	SlabCounted   bool         // a slab was recognised too late to take it out of the counts
 	LeftOut       Tally        // strays that it does not take

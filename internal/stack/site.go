@@ -25,6 +25,7 @@ type Site struct {
 	Root          goruntime.Root
 	InTestLiteral bool // its goroutine runs a function literal of a test function, so it is no shared worker
 	Labelled      bool // it is beneath pprof.Do
+	Partial       bool // its Go frames are unknown, so it may stand for many lines of the program
 
 	Library              *known.Library // that it is beneath, if any
 	DeviceUse, PinnedUse known.Use      // what memory from here is for, to that library

@@ -23,6 +23,7 @@ const (
 type Native struct {
 	ID      uintptr                    // the same for the same frames; 0 for none
 	Resolve func(id uintptr) []Address // called once for each new site
+	Whole   bool                       // they are all that a native thread has
 }
 
 // record is a site in the table, with what a call must match to get it.
@@ -87,6 +88,7 @@ func intern(key []uintptr, exact bool, api string, native Native) *Site {
 		addresses = native.Resolve(native.ID)
 	}
 	r.site = newSite(api, pcs, addresses)
+	r.site.Partial = len(pcs) == 0 && (!native.Whole || native.ID == 0)
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	makeRoom()

@@ -15,7 +15,8 @@ type call struct {
 	queued   bool
 	endings  hook.Endings
 
-	identified bool // Who has been filled in
+	nativeThread bool
+	identified   bool // Who has been filled in
 
 	params, symbol, nativeStack, thread uintptr
 }

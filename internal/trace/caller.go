@@ -9,7 +9,7 @@ import (
 // This file finds out who made a call, and where. That is most of an event's cost, so each action asks for its least.
 
 func (c *call) site() *stack.Site {
-	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames}
+	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames, Whole: c.nativeThread}
 	if c.queued {
 		return stack.OffGo(c.row.api, native)
 	}

@@ -22,6 +22,8 @@ func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	if e.Queued {
 		c.Who = stack.Who{Goroutine: e.Goroutine, NotCurrent: true}
 		c.Device = int(e.Device)
+		c.Time = e.Time
+		c.nativeThread = e.NativeThread
 	}
 	if e.Domain != cuda.DomainDriver {
 		t.notified(&c, e)

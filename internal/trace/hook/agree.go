@@ -53,7 +53,9 @@ func _(e Event, c C.gpumem_event) {
 	_ = equal[unsafe.Offsetof(e.Loading)-unsafe.Offsetof(c.loading)]
 	_ = equal[unsafe.Offsetof(e.CodeBytes)-unsafe.Offsetof(c.size)]
 	_ = equal[unsafe.Offsetof(e.Queued)-unsafe.Offsetof(c.queued)]
+	_ = equal[unsafe.Offsetof(e.NativeThread)-unsafe.Offsetof(c.native_thread)]
 	_ = equal[unsafe.Offsetof(e.Device)-unsafe.Offsetof(c.device)]
 	_ = equal[unsafe.Offsetof(e.Goroutine)-unsafe.Offsetof(c.goroutine)]
 	_ = equal[unsafe.Offsetof(e.Endings)-unsafe.Offsetof(c.endings)]
+	_ = equal[unsafe.Offsetof(e.Time)-unsafe.Offsetof(c.time)]
 }

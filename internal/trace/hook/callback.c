@@ -51,6 +51,7 @@ static int deliver(gpumem_event *e, const gpumem_function *f) {
 	int behind_backlog = !f && gpumem_has_backlog();
 	if (stack.may_enter_go && !behind_backlog) return gpumemEvent(e);
 	e->goroutine = stack.goroutine;
+	e->native_thread = stack.native_thread;
 	return gpumem_enqueue(e, f);
 }
 

@@ -52,9 +52,10 @@ typedef struct gpumem_event {
 	uint64_t size;
 
 	// Only for those that are queued.
-	bool queued;
+	bool queued, native_thread;
 	int device;
 	uint64_t goroutine, endings;
+	int64_t time;
 	uint64_t bytes; // that it takes, with its copies
 	struct gpumem_event *next;
 } gpumem_event;
@@ -132,7 +133,7 @@ typedef struct {
 
 typedef struct {
 	uintptr_t id;
-	int may_enter_go;
+	int may_enter_go, native_thread;
 	uint64_t goroutine; // that made the call, or 0 if that is not known
 } gpumem_stack;
 

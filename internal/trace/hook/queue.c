@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "_cgo_export.h"
@@ -89,6 +90,12 @@ static int device_of(uintptr_t context) {
 	return failed ? -1 : (int)device;
 }
 
+static int64_t unix_nanoseconds(void) {
+	struct timespec now;
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
 // Returns the new length of the backlog. From then on Go may free the event, unless it is a question.
 static int64_t push(gpumem_event *e) {
 	int64_t backlog = __atomic_add_fetch(&gpumem_backlog, 1, __ATOMIC_SEQ_CST);
@@ -106,6 +113,7 @@ int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f) {
 		return 0;
 	}
 	copy->queued = 1;
+	copy->time = unix_nanoseconds();
 	copy->endings = gpumem_endings();
 	copy->device = device_of(e->context); // the context may be gone when Go gets to it
 	int64_t backlog = push(copy);

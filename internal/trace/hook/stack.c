@@ -214,7 +214,7 @@ __attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int sho
 	if (shown && (!n || n->may_unload)) notice_unloads();
 	if (!n || tree != root) n = unwind(base, &spare);
 
-	gpumem_stack stack = {.id = n == &spare ? 0 : (uintptr_t)n};
+	gpumem_stack stack = {.id = n == &spare ? 0 : (uintptr_t)n, .native_thread = n->end == IN_NATIVE};
 	// Entering Go beneath "#cgo nocallback" ends the program. If we cannot see that flag, any call may be one.
 	int sees_flag = nocallback_offset != 0;
 	if (n->end == CUT_SHORT) {

@@ -87,10 +87,12 @@ type Event struct {
 	CodeBytes uint64
 
 	// For an event that was queued. It is handled later, and perhaps on another goroutine.
-	Queued    bool
-	Device    int32   // of its context, or -1
-	Goroutine uint64  // 0 for a native thread, or if the id cannot be read
-	Endings   Endings // for BeginQuery
+	Queued       bool
+	NativeThread bool    // its Stack reaches the start of a thread, so no Go frames are missing
+	Device       int32   // of its context, or -1
+	Goroutine    uint64  // 0 for a native thread, or if the id cannot be read
+	Endings      Endings // for BeginQuery
+	Time         int64   // when it was queued, in Unix nanoseconds
 }
 
 // IsQuestion reports whether the call has not been made yet, and asks whether it is to fail.
