@@ -47,8 +47,11 @@ import ("testing"; bare "example.com/model/bare"; "github.com/gpumem/gpumem/gpum
 func TestClean(t *testing.T) { gpumemtest.Run(t, func() { Work(true) }, gpumemtest.MaxPeak(100)) }
 func TestLeak(t *testing.T) { gpumemtest.Check(t, gpumemtest.Grace(0)); Work(false) }
 func TestBesidePool(t *testing.T) {
-	gpumemtest.NewPool("arena").Alloc(Alloc(64), 8)
-	gpumemtest.Run(t, func() { Alloc(77) }, gpumemtest.Grace(0))
+	gpumemtest.Check(t, gpumemtest.Grace(0))
+	pool, slab := gpumemtest.NewPool("arena"), Alloc(64)
+	pool.Alloc(slab, 8)
+	pool.Free(slab)
+	Alloc(77)
 }
 func TestBare(t *testing.T) { gpumemtest.Run(t, func() { bare.Work(true) }, gpumemtest.MaxPeak(100)) }`
 
