@@ -57,6 +57,8 @@ func TestKnownLibrary(t *testing.T) {
 			_, err := gpumemtest.Measure(pin)
 			couldNotMeasure(t, err, "pool of pinned memory", "ReclaimWith")
 			passes(t, measure(t, pin, gpumemtest.ReclaimWith(empty)))
+			_, err = gpumemtest.Measure(pin, gpumemtest.ReclaimWith(empty), gpumemtest.ExplicitFree())
+			couldNotMeasure(t, err, "pool of pinned memory")
 		}},
 		"with a count of its bytes": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f, bytes := loadFramework(t, file, g.Driver, g.Context), int64(0)

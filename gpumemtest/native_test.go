@@ -62,6 +62,19 @@ func TestQueuedCallGoesByWhoWasRunningWhenItWasMade(t *testing.T) {
 				_, _ = gpumemtest.Measure(func() {}) // this empties the queue
 			},
 		},
+		"the same, when the pause is noticed first": {
+			want{Status: "FAIL", Says: []string{"leaked 1 B"}},
+			func(t *testing.T, _ *cudatest.GPU) {
+				call, do := nativeLibrary(t), worker(t)
+				t.Run("leaky", func(t *testing.T) {
+					gpumemtest.Check(t, gpumemtest.Grace(0))
+					call("native_work_on_threads", 1, 0)
+					t.Parallel()
+				})
+				do(func() { gpumemtest.NewPool("arena").Free(8) }) // this is a stray, and leaves the queue alone
+				_, _ = gpumemtest.Measure(func() {})
+			},
+		},
 		"another's leak during the pause": {
 			want{Status: "PASS", Omits: []string{"could not measure"}},
 			func(t *testing.T, _ *cudatest.GPU) {

@@ -293,18 +293,21 @@ func TestLostLabelHidesNothing(t *testing.T) {
 // With this many goroutines, not every check learns which are older than itself.
 func TestLostLabelHidesNothingAmongManyGoroutines(t *testing.T) {
 	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
-		g := cudatest.Open(t)
+		g, older := cudatest.Open(t), worker(t)
 		for range 5000 {
 			go func() { <-t.Context().Done() }()
 		}
+		own := options{gpumemtest.OwnGoroutines(), gpumemtest.Grace(0)}
 		leak := func(context.Context) { g.Alloc(1) }
 		block := func() { onGoroutine(func() { pprof.Do(t.Context(), pprof.Labels("a", "b"), leak) }) }
-		fails(t, measure(t, block, gpumemtest.OwnGoroutines()), "leaked 1 B")
-		for range 3 {
+		fails(t, measure(t, block, own...), "leaked 1 B")
+		for {
 			goruntime.CheapCensus() // this uses up the ration
-			r, err := gpumemtest.Measure(block, gpumemtest.OwnGoroutines(), gpumemtest.Grace(0))
-			if r.Err() == nil {
-				couldNotMeasure(t, err, "lacks the check's profiler label")
+			passes(t, measure(t, func() { older(func() { g.Alloc(1) }) }, own...))
+			r, err := gpumemtest.Measure(block, own...)
+			if r.Err() == nil { // or else the ration came back in time
+				couldNotMeasure(t, err, "cannot tell whether that was before the check")
+				return
 			}
 		}
 	})

@@ -66,6 +66,7 @@ func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	}
 	if p.TakesNoStrays() {
 		config.Older = census()
+		config.SomeOlder = goruntime.LatestCensus()
 	}
 	return config
 }

@@ -2,7 +2,6 @@ package check
 
 import (
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -73,7 +72,7 @@ func (c *Check) reclaimAfter() {
 
 	explicitFree := c.plan.Asks(outcome.Finalized)
 	ladder := c.ladder()
-	ladder.Eager = c.hookFailed || c.plan.limitsWork()
+	ladder.Eager = c.hookFailed || c.plan.limitsWork() || c.hooksMayEmptyAPool()
 	ladder.Grace = c.plan.Grace - time.Since(start)
 	ladder.GraceFirst = explicitFree
 	ladder.Failing = c.failing
@@ -90,6 +89,16 @@ func (c *Check) reclaimAfter() {
 		c.fault(c.watch.Wait())
 		ladder.Trim()
 	}
+}
+
+// hooksMayEmptyAPool reports whether the hooks could end the doubt about a library's pinned pool. Under ExplicitFree
+// the doubt must stay, since a finalizer may have put the blocks back.
+func (c *Check) hooksMayEmptyAPool() bool {
+	if len(c.plan.Hooks) == 0 || c.plan.Asks(outcome.Finalized) {
+		return false
+	}
+	c.device.Source.CatchUp()
+	return c.verdictNow().HasDoubt(doubt.PinnedPool)
 }
 
 // left is the check's reclaim.Goal. It reads the counters anew.
@@ -125,9 +134,8 @@ func (c *Check) failing() bool {
 	}
 	if !c.lastPeek.taken || c.lastPeek.progress != progress {
 		v := c.verdictNow()
-		mayLeak := slices.ContainsFunc(v.Doubts, func(d verdict.Doubt) bool { return d.Is(doubt.StrayLeak) })
 		leaks := v.Has(verdict.Leak) || v.Has(verdict.CounterGrew)
-		c.lastPeek = peek{taken: true, leaking: leaks || mayLeak, progress: progress}
+		c.lastPeek = peek{taken: true, leaking: leaks || v.HasDoubt(doubt.StrayLeak), progress: progress}
 	}
 	return c.lastPeek.leaking || c.watch.Growth() > c.plan.Max[outcome.Leaks]
 }

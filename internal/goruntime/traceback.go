@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -99,7 +100,18 @@ func TakeCensus() Census {
 	for id := range allTracebacks() {
 		census[id] = true
 	}
+	latestCensus.Store(&census)
 	return census
+}
+
+var latestCensus atomic.Pointer[Census]
+
+// LatestCensus returns the last that was taken, or nil.
+func LatestCensus() Census {
+	if census := latestCensus.Load(); census != nil {
+		return *census
+	}
+	return nil
 }
 
 var rationing struct {

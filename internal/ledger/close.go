@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"github.com/gpumem/gpumem/internal/goruntime"
-	"github.com/gpumem/gpumem/internal/known"
 )
 
 // maxShared is the most entries that a scope lists although they are not charged to it.
@@ -44,9 +43,6 @@ func (l *Ledger) Left(s *Scope) (left bool, progress uint64) {
 	for e := range s.unjudged {
 		if e.isReclaimable() && (s.warming || !e.isWarmFor(s)) {
 			return true, s.settled
-		}
-		if e.use == known.PinnedSlab && !e.tornDown && !e.isWarmFor(s) {
-			return true, s.settled // it may hide a leak, unless a hook empties its pool
 		}
 	}
 	for e := range l.maybeOwn(s) {

@@ -177,7 +177,7 @@ func (l *Ledger) scopeOfLineage(lineage *goruntime.Lineage, isTest bool) *Scope 
 			if isSubtest || isYounger {
 				return s
 			}
-			if s.config.Older == nil {
+			if s.config.Older == nil && !s.config.SomeOlder[child.ID] {
 				s.usage.AgeUnknown = true
 			}
 		}

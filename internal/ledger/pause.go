@@ -43,7 +43,7 @@ func (l *Ledger) notePauses(time int64) {
 			l.detach(s)
 			l.setPaused(s, true)
 			s.detached = true
-		case phase == goruntime.Unpausable && s.detached:
+		case phase != goruntime.Paused && s.detached: // it has gone on, or this call is from before its pause
 			l.attach(s)
 			l.setPaused(s, false)
 			s.detached = false

@@ -23,6 +23,7 @@ type Config struct {
 	OwnGoroutines bool
 	Streams       []uintptr
 	Older         goruntime.Census // the goroutines that are not its own, if that is known
+	SomeOlder     goruntime.Census // some of them, for when Older is nil
 	LeaksOnly     bool             // nobody needs its counts
 	Overlap       bool             // tell whether an unrelated scope was open
 }

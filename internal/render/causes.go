@@ -63,9 +63,8 @@ var causes = [doubt.Causes]string{
 		"by a stray that may belong to any of several tests; " + strayFix,
 	doubt.LabelLost: "pprof.Do replaced this check's profiler label, " +
 		"so the work that it left out may be its own; give pprof.Do gpumemtest.Context(t)",
-	doubt.AgeUnknown: "a goroutine that this test started lacks the check's profiler label, " +
-		"so the work that it left out may be its own; run that goroutine's jobs under pprof.Do with " +
-		"gpumemtest.Context(t), or start it outside the test",
+	doubt.AgeUnknown: "it left out the work of a goroutine that this test started, and cannot tell whether that " +
+		"was before the check; start it outside the test, or give its pprof.Do gpumemtest.Context(t)",
 	doubt.UnseenStream: "OnlyStream's handle {hex} was not created under the trace and had no work, " +
 		"so it may be no stream; create it after gpumem's first use",
 	doubt.ParallelSubtests: "the block started parallel subtests, which run only after it; " +

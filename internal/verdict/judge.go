@@ -107,6 +107,11 @@ func (v *Verdict) Has(kind Kind) bool {
 	return slices.ContainsFunc(v.Findings, func(f Finding) bool { return f.Kind == kind })
 }
 
+// HasDoubt reports whether there is a doubt of this cause.
+func (v *Verdict) HasDoubt(cause doubt.Cause) bool {
+	return slices.ContainsFunc(v.Doubts, func(d Doubt) bool { return d.Is(cause) })
+}
+
 // doubt records that a figure which the check needs could not be measured. d may be nil.
 func (v *Verdict) doubt(f outcome.Figure, d *doubt.Doubt) {
 	if d == nil || !v.Asks(f) || slices.Contains(v.Outcome.Doubts, d) {
