@@ -92,7 +92,7 @@ func (l *Ledger) decide(c *Call) (o ownership, decided bool) {
 	if home.scope == nil {
 		return o, false
 	}
-	if c.Stream != 0 {
+	if c.Stream != 0 && len(l.byStream) > 0 {
 		if o, named := l.ownerByStream(c.Stream, home); named {
 			return o, true
 		}
@@ -138,12 +138,23 @@ type home struct {
 	sure  bool   // all its work is that scope's; otherwise it may be a worker that others use too
 }
 
+// labelledHome is a goroutine's home as its label tells it. It holds until a scope opens or closes.
+type labelledHome struct {
+	goroutine uint64
+	label     string
+	scope     *Scope
+}
+
 func (l *Ledger) homeOf(who *stack.Who) home {
+	sure := who.Explicit || who.Root == goruntime.TestRoot
+	if last := &l.lastHome; last.scope != nil && last.goroutine == who.Goroutine && last.label == who.Label {
+		return home{last.scope, sure}
+	}
 	if opened := l.byGoroutine[who.Goroutine]; len(opened) > 0 {
 		return home{opened[len(opened)-1], true}
 	}
-	sure := who.Explicit || who.Root == goruntime.TestRoot
 	if s := l.scopeOfLabel(who.Label); s != nil {
+		l.lastHome = labelledHome{who.Goroutine, who.Label, s}
 		return home{s, sure}
 	}
 	switch {
@@ -224,14 +235,18 @@ func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership
 		private = false
 	}
 
-	innermost := l.innermost(id.home)
+	allRunning := l.innermost(l.root)
+	innermost := allRunning
+	if !allRunning.Within(id.home) {
+		innermost = l.innermost(id.home)
+	}
 	id.scope = innermost
 	for id.scope != id.home && id.scope.takesNoStrays {
 		id.scope = id.scope.around()
 	}
 	id.enclosing = innermost
-	if !private {
-		id.enclosing = l.enclosingAllRunning(id.home)
+	if !private && innermost != allRunning {
+		id.enclosing = allRunning.relatedTo(id.home)
 	}
 
 	o = ownership{scope: id.scope, stray: id.scope != home}
@@ -280,10 +295,8 @@ func (l *Ledger) innermost(from *Scope) *Scope {
 	return s
 }
 
-// enclosingAllRunning returns the deepest scope that holds everything
-// which is running, and that is either around home or inside it.
-func (l *Ledger) enclosingAllRunning(home *Scope) *Scope {
-	s := l.innermost(l.root)
+// relatedTo returns s or the first scope around it that is either around home or inside it.
+func (s *Scope) relatedTo(home *Scope) *Scope {
 	for !home.Within(s) && !s.Within(home) {
 		s = s.around()
 	}

@@ -132,6 +132,27 @@ func TestWhose(t *testing.T) {
 	}
 }
 
+func TestHomeIsRememberedOnlyWhileItHolds(t *testing.T) {
+	s := newScene(Config{})
+	child := startedIn(s.scope)
+	expect := func(when string, who stack.Who, want *Scope) {
+		if got := s.ScopeOf(who); got != want {
+			t.Errorf("%s, the home is %s, want %s", when, got.Label(), want.Label())
+		}
+	}
+	inner := s.Open(child, Config{})
+	expect("after it opened a scope", child, inner)
+
+	sibling := child
+	sibling.Goroutine++
+	expect("for another goroutine", sibling, s.scope)
+	expect("after that goroutine", child, inner)
+	sibling.Label = inner.Label()
+	expect("with another label", sibling, inner)
+	s.Close(inner, true)
+	expect("after its scope closed", sibling, s.scope)
+}
+
 func literal(who stack.Who) stack.Who {
 	who.InTestLiteral = true
 	return who

@@ -35,6 +35,7 @@ type scopes struct {
 	byLabel     map[string]*Scope
 	byGoroutine map[uint64][]*Scope  // by who opened them, innermost last
 	byStream    map[uintptr][]*Scope // by the live streams that they name
+	lastHome    labelledHome         // spares a loop of calls its lookups in those
 
 	pausable        []*Scope
 	watchingOverlap []*Scope
@@ -96,6 +97,7 @@ func (l *Ledger) register(s *Scope) {
 	if s.takesNoStrays {
 		l.takingNoStrays++
 	}
+	l.lastHome = labelledHome{}
 	l.byLabel[s.label] = s
 	l.byGoroutine[s.goroutine] = append(l.byGoroutine[s.goroutine], s)
 	for _, stream := range s.config.Streams {
@@ -137,6 +139,7 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 	if s.takesNoStrays {
 		l.takingNoStrays--
 	}
+	l.lastHome = labelledHome{}
 	delete(l.byLabel, s.label)
 	removeFrom(l.byGoroutine, s.goroutine, s)
 	for _, stream := range s.config.Streams {

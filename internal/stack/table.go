@@ -63,19 +63,32 @@ func here(api string, native Native, inCallback bool) *Site {
 	return intern(callers(&buffer), true, api, native)
 }
 
-// intern returns the one site for a key. A key from runtime.Callers is exact, and serves for its frames too.
-func intern(key []uintptr, exact bool, api string, native Native) *Site {
-	goruntime.MergeAllocsPerRun(key)
-	hash := uint64(native.ID)
+// find returns the hash of a call, and its site if that is in the table.
+func find(key []uintptr, api string, native uintptr) (hash uint64, site *Site) {
+	hash = uint64(native)
 	for _, pc := range key {
 		hash = bits.RotateLeft64(hash, 13) + uint64(pc)
 	}
 	hash *= 0x9e3779b97f4a7c15 // mixes all bits into the high ones, which pick the bucket
-	bucket := &table.buckets[(hash>>40)%maxCached]
-	for r := bucket.Load(); r != nil; r = r.next {
-		if r.hash == hash && r.native == native.ID && r.site.API == api && slices.Equal(r.key, key) {
-			return r.site
+	for r := bucketOf(hash).Load(); r != nil; r = r.next {
+		if r.hash == hash && r.native == native && r.site.API == api && slices.Equal(r.key, key) {
+			return hash, r.site
 		}
+	}
+	return hash, nil
+}
+
+func bucketOf(hash uint64) *atomic.Pointer[record] { return &table.buckets[(hash>>40)%maxCached] }
+
+// intern returns the one site for a key. A key from runtime.Callers is exact, and serves for its frames too.
+func intern(key []uintptr, exact bool, api string, native Native) *Site {
+	if _, site := find(key, api, native.ID); site != nil {
+		return site
+	}
+	goruntime.MergeAllocsPerRun(key) // it changes few keys, so the usual call is spared it
+	hash, site := find(key, api, native.ID)
+	if site != nil {
+		return site
 	}
 	// The frame pointers are only a key. What a site shows comes from the runtime's own unwinder.
 	r := &record{hash: hash, key: slices.Clone(key), native: native.ID}
@@ -92,6 +105,7 @@ func intern(key []uintptr, exact bool, api string, native Native) *Site {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	makeRoom()
+	bucket := bucketOf(hash)
 	r.next = bucket.Load()
 	bucket.Store(r)
 	return r.site
