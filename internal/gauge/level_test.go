@@ -35,6 +35,7 @@ func newFake(t *testing.T) *fake {
 	f.driver = cudatest.Must(cuda.Init(cuda.FromLookup(simcuda.Lookup())))
 	for i := range f.contexts {
 		f.contexts[i] = cudatest.Must(f.driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, uintptr(i)))
+		t.Cleanup(func() { cudatest.Must(f.driver.Get(0, "cuDevicePrimaryCtxRelease_v2", uintptr(i))) })
 	}
 	return f
 }

@@ -25,6 +25,7 @@ type Assumption struct {
 	// It is nil if the assumption can be tested only at the place that uses it.
 	selfTest func() bool
 	// lateTest arranges a test for the next garbage collection, since forcing one could take seconds.
+	// It copies the variables that it needs: nothing orders its finalizer with a test that changes them.
 	lateTest func(fail func())
 
 	tested sync.Once

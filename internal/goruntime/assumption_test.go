@@ -93,7 +93,7 @@ func TestSelfTestNoticesAChangedGo(t *testing.T) {
 				return TakeCensus() == nil && active
 			},
 		},
-		{GoroutineRoots, renamed(&goroutineExit), func() bool { return RootOf(shallowStack()) == OtherRoot }},
+		{GoroutineRoots, renamed(&waitGroupRunner), func() bool { return RootOf(shallowStack()) == OtherRoot }},
 		{FinalizerRoots, renamed(&finalizerRunner), func() bool { _, active := RunningFinalizers(); return active }},
 		{FinalizerRoots, renamed(&cleanupRunner), nil},
 		{PanicFrames, renamed(&panicker), func() bool { return !Panicking() }},

@@ -42,9 +42,12 @@ func hasPrefix(text string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
-// The runtime's private functions that gpumem knows by name. They are variables for the tests.
+// goroutineExit is the last frame of every whole stack.
+const goroutineExit = "runtime.goexit"
+
+// Go's private functions that gpumem knows by name. They are variables for the tests.
 var (
-	goroutineExit   = "runtime.goexit"
+	waitGroupRunner = "sync.(*WaitGroup).Go"
 	finalizerRunner = "runtime.runFinalizers"
 	cleanupRunner   = "runtime.runCleanups"
 	panicker        = "runtime.gopanic"
@@ -65,7 +68,7 @@ var GoroutineRoots = &Assumption{
 	Name: "the root of a goroutine",
 	Cost: "the work of other tests and of finalizers counts as strays",
 	selfTest: func() bool {
-		return strings.HasPrefix(rootFunction(shallowStack()), "sync.(*WaitGroup).Go") &&
+		return strings.HasPrefix(rootFunction(shallowStack()), waitGroupRunner) &&
 			runsTest(nameOf((*testing.T).Deadline))
 	},
 }

@@ -11,9 +11,10 @@ var HeapStaysPut = &Assumption{
 	Cost: "nothing can be measured",
 	lateTest: func(fail func()) {
 		object := new(*int)
-		before := addressOf(object)
+		locate := addressOf
+		before := locate(object)
 		runtime.SetFinalizer(object, func(survivor **int) {
-			if addressOf(survivor) != before {
+			if locate(survivor) != before {
 				fail()
 			}
 		})
