@@ -47,6 +47,14 @@ func renamed(name *string) func(*testing.T) {
 	return func(t *testing.T) { set(t, name, *name+"2") }
 }
 
+// literalsNamedAfterInliner plays a Go that names a helper's literal after the test that it was inlined into.
+func literalsNamedAfterInliner(t *testing.T) {
+	if !strings.Contains(call(inlinedSample()), "literalsNamedAfterInliner") {
+		t.Skip("in this build a literal's name does not show where it was inlined")
+	}
+	set(t, &directLiteral, lazyRegexp(`^[^.]+\.([^.]+)\..*\d$`))
+}
+
 func TestEveryAssumptionHoldsInThisGo(t *testing.T) {
 	Broken()
 	awaitFinalizers()
@@ -101,8 +109,7 @@ func TestSelfTestNoticesAChangedGo(t *testing.T) {
 			LiteralNames, func(t *testing.T) { set(t, &literalSuffix, lazyRegexp(`\.lambda\d+$`)) },
 			func() bool { return !InTestLiteral(testLiteral) },
 		},
-		// As if a helper's literal were named after the test that it was inlined into.
-		{LiteralNames, func(t *testing.T) { set(t, &directLiteral, lazyRegexp(`^[^.]+\.([^.]+)\..*\d$`)) }, nil},
+		{LiteralNames, literalsNamedAfterInliner, nil},
 		{
 			FinalizerCounts, func(t *testing.T) { set(t, &doneMetrics, []string{"/gc/renamed:things"}) },
 			func() bool { queued, done := CountFinalizers(); return queued == 0 && done == 0 },
