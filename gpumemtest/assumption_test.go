@@ -26,10 +26,10 @@ func TestChangedGoStillJudgesAPlainTest(t *testing.T) {
 	t.Parallel()
 	for _, a := range goruntime.Assumptions {
 		w := want{Status: "FAIL", Says: []string{"the clean one passed", "leaked 1 B"}}
-		switch {
-		case a == goruntime.GoroutineIDs, a == goruntime.HeapStaysPut:
+		switch a {
+		case goruntime.GoroutineIDs, goruntime.HeapStaysPut:
 			w = want{Status: "SKIP", Omits: []string{"the clean one passed"}}
-		case a == goruntime.FinalizerCounts:
+		case goruntime.FinalizerCounts:
 			w = want{Status: "SKIP", Says: []string{"the clean one passed"}}
 		}
 		if a.Cost != "" {

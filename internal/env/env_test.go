@@ -44,7 +44,8 @@ func TestUnknownValueIsAnErrorThatNamesItsVariable(t *testing.T) {
 
 // A run that records compares nothing, so it must never start by accident.
 func TestOnlyOneAsksForAnUpdate(t *testing.T) {
-	for value, want := range map[string]bool{"": false, "0": false, "1": true, " 1 ": true} {
+	const padded = " 1 "
+	for value, want := range map[string]bool{"": false, "0": false, "1": true, padded: true} {
 		only(t, "GPUMEM_UPDATE="+value)
 		if _, err := Read(); Updating() != want || err != nil {
 			t.Errorf("GPUMEM_UPDATE=%q gives %t and %v", value, Updating(), err)

@@ -86,7 +86,8 @@ var BubbleClock = &Assumption{
 // InBubble reports whether the caller is known to run inside a synctest bubble.
 func InBubble() bool { return !isMonotonic(time.Now()) && BubbleClock.Holds() }
 
-func isMonotonic(t time.Time) bool { return t != t.Round(0) } //nolint:staticcheck // Equal ignores the monotonic part
+// isMonotonic compares with !=, since Equal would not see that Round took the monotonic part away.
+func isMonotonic(t time.Time) bool { return t != t.Round(0) }
 
 // AllocsPerRunCode is that the addresses of a function's code can be found from its value.
 var AllocsPerRunCode = &Assumption{

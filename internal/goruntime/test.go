@@ -80,7 +80,7 @@ func (t *Test) PhaseAt(time int64) Phase {
 		return Pausable
 	}
 	latestStart := peek(t.t, t.fields.start)
-	hasResumed := latestStart != t.start //nolint:staticcheck // the very value, not the instant
+	hasResumed := latestStart != t.start // the very value, not the instant
 	switch {
 	case hasResumed && (time == Now || time >= latestStart.UnixNano()):
 		return Unpausable

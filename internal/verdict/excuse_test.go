@@ -25,8 +25,8 @@ func memory(function string, bytes int64, f facts) ledger.Holding {
 	return ledger.Holding{Amount: ledger.Amount{Count: 1, Bytes: bytes}, Facts: f, Site: siteIn(function)}
 }
 
-func streams(function string, count int) ledger.Holding {
-	return ledger.Holding{Amount: ledger.Amount{Count: count}, Kind: ledger.Stream, Site: siteIn(function)}
+func streams(count int) ledger.Holding {
+	return ledger.Holding{Amount: ledger.Amount{Count: count}, Kind: ledger.Stream, Site: siteIn(fill)}
 }
 
 func leaving(alive ...ledger.Holding) *outcome.Outcome {
@@ -89,7 +89,7 @@ func TestEachHoldingGetsOneExcuse(t *testing.T) {
 		"a tensor":                 {memory(fill, 8, facts{Use: known.Tensor}), limits(), None, Leaked, "fails"},
 		"MaxLeak is no excuse":     {plain, limits(most(outcome.Leaks, 8)), None, Leaked, "passes"},
 		"a byte over MaxLeak":      {plain, limits(most(outcome.Leaks, 7)), None, Leaked, "fails"},
-		"a handle under MaxLeak":   {streams(fill, 1), limits(most(outcome.Leaks, 8)), None, Leaked, "fails"},
+		"a handle under MaxLeak":   {streams(1), limits(most(outcome.Leaks, 8)), None, Leaked, "fails"},
 		"a warm-up's":              {memory(fill, 8, facts{Warm: true}), limits(), WarmUp, Kept, "passes"},
 		"a first run's":            {memory(fill, 8, facts{LevelledOff: true}), limits(), WarmUp, Kept, "passes"},
 		"a slab":                   {memory(fill, 8, facts{Use: known.Slab}), limits(), Slab, Kept, "passes"},
@@ -100,7 +100,7 @@ func TestEachHoldingGetsOneExcuse(t *testing.T) {
 
 		"ignored":                    {plain, limits(ignoring), Ignored, Permitted, "passes"},
 		"another function is":        {memory(step, 8, facts{}), limits(ignoring), None, Leaked, "fails"},
-		"an ignored handle":          {streams(fill, 1), limits(ignoringHandles), Ignored, Permitted, "passes"},
+		"an ignored handle":          {streams(1), limits(ignoringHandles), Ignored, Permitted, "passes"},
 		"bytes under IgnoreHandles":  {plain, limits(ignoringHandles), None, Leaked, "fails"},
 		"shared":                     {shared, limits(), MaybeAnothers, InDoubt, "doubt"},
 		"perhaps another's cache":    {inAnothersWarmup, limits(), MaybeAnothers, InDoubt, "doubt"},
@@ -111,8 +111,8 @@ func TestEachHoldingGetsOneExcuse(t *testing.T) {
 		"as recorded":              {plain, limits(recorded(1, 8, 0)), Known, Permitted, "passes"},
 		"more bytes than recorded": {plain, limits(recorded(1, 7, 0)), Known, Leaked, "fails"},
 		"more allocations":         {plain, limits(recorded(0, 8, 0)), Known, Leaked, "fails"},
-		"as many handles":          {streams(fill, 2), limits(recorded(0, 0, 2)), Known, Permitted, "passes"},
-		"more handles":             {streams(fill, 3), limits(recorded(9, 9, 2)), Known, Leaked, "fails"},
+		"as many handles":          {streams(2), limits(recorded(0, 0, 2)), Known, Permitted, "passes"},
+		"more handles":             {streams(3), limits(recorded(9, 9, 2)), Known, Leaked, "fails"},
 		"another function's":       {memory(step, 8, facts{}), limits(recorded(1, 8, 0)), Known, Leaked, "fails"},
 		"being recorded":           {plain, limits(recorded(0, 0, 0), recording), Known, Permitted, "passes"},
 	} {

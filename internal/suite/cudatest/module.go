@@ -56,8 +56,8 @@ func checkout(t *testing.T) string {
 // SharedSimulator builds the simulator as libcuda, and returns the environment in which a module links it.
 func SharedSimulator(t *testing.T) (env []string) {
 	sources := Must(filepath.Glob(filepath.Join(checkout(t), "internal/simcuda/*.c")))
-	args := append(sources, "-fPIC", "-DSIMCUDA_SHARED", "-Wl,-soname,libcuda.so.1", "-lpthread")
-	path := Compile(t, "libcuda.so.1", "cc", args...)
+	flags := []string{"-fPIC", "-DSIMCUDA_SHARED", "-Wl,-soname,libcuda.so.1", "-lpthread"}
+	path := Compile(t, "libcuda.so.1", "cc", append(sources, flags...)...)
 	Must(0, os.Symlink(path, strings.TrimSuffix(path, ".1")))
 	return []string{"LIBRARY_PATH=" + filepath.Dir(path), "LD_LIBRARY_PATH=" + filepath.Dir(path)}
 }
