@@ -3,12 +3,10 @@
 package gonvml
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -43,7 +41,10 @@ func Ordinal(d nvml.Device) (int, error) {
 
 // Descendants returns a function for gpumemtest.Counter that reads the bytes which this process's
 // children, and theirs, hold on a device. Where NVML cannot tell, the check says "could not measure",
-// and outside a check the function panics. A process whose parent has ended is no longer a descendant.
+// and outside a check the function panics.
+//
+// A process whose parent has ended still counts. It is known by the value of its RLIMIT_RSS, which Linux does
+// not enforce: importing this package sets that to a number of its own, and every descendant inherits it.
 func Descendants(d nvml.Device) func() int64 {
 	return func() int64 {
 		held, err := heldByDescendants(d)
@@ -66,7 +67,7 @@ func heldByDescendants(d nvml.Device) (held int64, err error) {
 	if err != nil || len(family) == 0 {
 		return 0, err
 	}
-	recognised := len(users) == 0
+	recognised := false
 	for _, user := range users {
 		switch pid := int(user.Pid); {
 		case pid == os.Getpid():
@@ -79,26 +80,8 @@ func heldByDescendants(d nvml.Device) (held int64, err error) {
 		}
 	}
 	if !recognised {
-		return 0, errors.New("it lists neither this process nor any of them, so its PIDs may be the host's")
+		return 0, errors.New("it lists neither this process nor any of them, " +
+			"so it may list none, as under MPS, or its PIDs may be the host's")
 	}
 	return held, nil
-}
-
-func descendants() (family []int, err error) {
-	entries, err := os.ReadDir("/proc")
-	children := map[int][]int{}
-	for _, entry := range entries {
-		pid, notPID := strconv.Atoi(entry.Name())
-		status, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // it may have ended
-		// After the command, which may hold anything, come the state and the parent.
-		if fields := bytes.Fields(status[bytes.LastIndexByte(status, ')')+1:]); notPID == nil && len(fields) > 1 {
-			parent, _ := strconv.Atoi(string(fields[1]))
-			children[parent] = append(children[parent], pid)
-		}
-	}
-	family = children[os.Getpid()]
-	for i := 0; i < len(family); i++ {
-		family = append(family, children[family[i]]...)
-	}
-	return family, err
 }

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -48,9 +51,10 @@ func TestDescendantsAreCountedOrDoubtedButNeverZero(t *testing.T) {
 		"<nil> <nil>":           {users: []nvml.ProcessInfo{stranger, self}},
 		"has no figure":         {users: []nvml.ProcessInfo{{Pid: pid, UsedGpuMemory: cuda.NVMLUnknown}}},
 		"may be the host's":     {users: []nvml.ProcessInfo{stranger}},
+		"it may list none":      {},
 		"not list the device's": {result: nvml.ERROR_NOT_SUPPORTED},
 	} {
-		var users []nvml.ProcessInfo
+		users := []nvml.ProcessInfo{self}
 		var result nvml.Return
 		list := func() ([]nvml.ProcessInfo, nvml.Return) { return users, result }
 		d := &mock.Device{GetComputeRunningProcessesFunc: list}
@@ -60,5 +64,21 @@ func TestDescendantsAreCountedOrDoubtedButNeverZero(t *testing.T) {
 		if err != nil && (r.Err() != nil || !errors.Is(err, gpumemtest.ErrUnavailable)) {
 			t.Errorf("%s: got %v and %v, want only a doubt", says, r.Err(), err)
 		}
+	}
+}
+
+func TestOrphanStillCounts(t *testing.T) {
+	var users []nvml.ProcessInfo
+	list := func() ([]nvml.ProcessInfo, nvml.Return) { return users, nvml.SUCCESS }
+	read := Descendants(&mock.Device{GetComputeRunningProcessesFunc: list})
+	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", "/bin/sleep 60 >/dev/null 2>&1 & echo $!")
+	shell.Env, shell.SysProcAttr = []string{}, &syscall.SysProcAttr{Setsid: true}
+	output := cudatest.Must(shell.Output())
+	orphan := cudatest.Must(strconv.Atoi(strings.TrimSpace(string(output))))
+	defer func() { cudatest.Must(0, syscall.Kill(orphan, syscall.SIGKILL)) }()
+
+	users = []nvml.ProcessInfo{{Pid: uint32(orphan), UsedGpuMemory: 7}, {Pid: uint32(os.Getppid()), UsedGpuMemory: 9}}
+	if held := read(); held != 7 {
+		t.Errorf("the descendants hold %d B, want 7", held)
 	}
 }
