@@ -135,7 +135,7 @@ func TestChangedGoDoubtsWhatDependsOnTheChange(t *testing.T) {
 		}},
 		"any test may be parallel": {goruntime.ParallelFlag, doubted, func(t *testing.T, g *cudatest.GPU) {
 			do := worker(t)
-			gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
+			gpumemtest.Run(t, func() { do(func() { g.Buffer(1) }) }, gpumemtest.Grace(0))
 		}},
 		"but an ended goroutine is its own": {goruntime.ParallelFlag, fail, func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() { onGoroutine(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))

@@ -221,6 +221,24 @@ func TestAllocationInMidCallIsNoDoubt(t *testing.T) {
 	})
 }
 
+func TestMemoryOfAnotherDeviceThanItsStreamStaysALeak(t *testing.T) {
+	cudatest.OnlySimulated(t)
+	cudatest.Child(t, want{Env: simulating("separate-devices"), Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		stream, pool := g.Stream(), g.Make("cuMemPoolCreate", placement(g, 1))
+		allocate := func() uintptr { return g.Make("cuMemAllocFromPoolAsync", KiB, pool, stream) }
+		fails(t, measure(t, func() { allocate() }), "leaked 1 KiB in 1 allocation on device 1") // which has no context
+		g.NewContext(1)
+		fails(t, measure(t, func() { allocate() }), "leaked 1 KiB in 1 allocation on device 1")
+		unseenFree := measure(t, func() {
+			address := allocate()
+			g.Source.Untraced(func() { g.Call("cuMemFreeAsync", address, stream) })
+		})
+		passes(t, unseenFree)
+		notes(t, unseenFree, "no longer had")
+	})
+}
+
 // An open capture keeps a check from waiting for the device, so the driver's answers are worth less.
 func TestLeakThatTheDriverCannotConfirmStaysALeak(t *testing.T) {
 	cudatest.OnlySimulated(t)

@@ -66,6 +66,30 @@ func TestBaseline(t *testing.T) {
 	run("SIZE=1024 GPUMEM_UPDATE=1", false, "gpumem.baseline:1: this is a merge conflict")
 }
 
+func TestBaselineStaysInItsPackageAfterChdir(t *testing.T) {
+	if elsewhere := os.Getenv("ELSEWHERE"); elsewhere != "" {
+		t.Chdir(elsewhere)
+		cudatest.Open(t)
+		gpumemtest.Run(t, func() {}, gpumemtest.Baseline())
+		return
+	}
+	t.Parallel()
+	passesIn := func(dir, elsewhere string, env ...string) bool {
+		cmd := cudatest.Command(t.Context(), t, want{Env: append(env, "ELSEWHERE="+elsewhere)})
+		cmd.Dir = dir
+		return cmd.Run() == nil
+	}
+	dir := t.TempDir()
+	equal(t, "whether it records", passesIn(dir, t.TempDir(), "GPUMEM_UPDATE=1"), true)
+	equal(t, "whether it finds the record", passesIn(dir, t.TempDir()), true)
+
+	// An earlier release kept the file where the test went.
+	other := t.TempDir()
+	equal(t, "whether it takes another package's file", passesIn(other, dir), false)
+	cudatest.Must(0, os.WriteFile(filepath.Join(other, "x_test.go"), []byte("func "+t.Name()), 0o666))
+	equal(t, "whether it finds its own there", passesIn(other, dir), true)
+}
+
 func TestMeasureTakesNoBaseline(t *testing.T) {
 	_, err := gpumemtest.Measure(func() {}, gpumemtest.Baseline())
 	if err == nil || !strings.Contains(err.Error(), "use Run") {

@@ -25,6 +25,9 @@ func Check(t testing.TB, opts ...Option) {
 
 // Run calls f on the caller's goroutine and thread, reclaims, and fails the test if f leaked or exceeded
 // a limit. The test goes on after such a failure, and ends if something could not be measured.
+//
+// All runs stay on that thread, so a workspace that a library keeps for each thread is made only once.
+// Check lets the test change threads, and shows those.
 func Run(t testing.TB, f func(), opts ...Option) Report {
 	t.Helper()
 	return runFor(t, planFor(t, inRun, opts), f)
@@ -76,6 +79,7 @@ func runFor(t testing.TB, plan check.Plan, f func()) Report {
 		return Report{}
 	}
 	check.Record(t, v)
+	check.NoteClaim(t, plan, v)
 	r := newReport(v)
 	check.Tell(t, v, r.Notes)
 	return r

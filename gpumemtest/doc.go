@@ -12,6 +12,9 @@
 // then finalizers and cleanups. Freeing something older hides no leak, and neither another
 // process nor a parallel test causes one.
 //
+// A pool's slabs, what libtorch and XLA hold for themselves, and lazily loaded code are kept: a note gives their
+// amount and line. They become a leak if each of the last three runs adds to them, which takes [Runs] to see.
+//
 // # Choosing a check
 //
 //   - [Check] covers the rest of a test, and [Run] one block.
@@ -46,6 +49,7 @@
 // A check gets the work of the goroutine that began it and of those started beneath it, and
 // never another test's. The work of shared workers and of native threads is its own while no other
 // test runs. Otherwise the verdict may be a doubt, which [Context], [OwnGoroutines] or [OnlyStream] removes.
+// If such work is still alive after the last test, it fails the package and none of the tests.
 //
 // # Limits
 //

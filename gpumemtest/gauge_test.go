@@ -143,3 +143,19 @@ func TestGaugeModeTakesNoGrownStackForALeak(t *testing.T) {
 		equal(t, "whether the stack grew", g.Make("cuCtxGetLimit", cuda.LimitStack) > before, true)
 	})
 }
+
+func TestGaugeModeTakesAPausedTestForNoOverlap(t *testing.T) {
+	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		var closeOther func() verdict
+		t.Run("around it", func(t *testing.T) {
+			t.Run("paused", func(t *testing.T) {
+				gpumemtest.Check(t)
+				t.Parallel()
+			})
+			fails(t, measure(t, func() { g.Buffer(64 * MiB) }), "grew by 64 MiB")
+			closeOther = openElsewhere(func() {})
+		})
+		couldNotMeasure(t, closeOther().err, "another test's check was open") // it went on meanwhile
+	})
+}

@@ -41,6 +41,29 @@ func TestKnownLibrary(t *testing.T) {
 			fails(t, measure(t, f.leak), "leaked 1 MiB in 1 allocation on", "framework_step", "known_test.go")
 			fails(t, measure(t, f.clean, gpumemtest.MaxPeak(KiB)), "held 1 MiB")
 		}},
+		"whose own streams grow": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f, runs := loadFramework(t, file, g.Driver, g.Context), gpumemtest.Runs(3)
+			r := measure(t, f.clean, runs, gpumemtest.MaxLeak(GiB))
+			fails(t, r, "leaked 3 streams on", "libtorch's own, and a leak", "libtorch keeps 32 MiB in 1 allocation for")
+			passes(t, measure(t, f.clean, runs, gpumemtest.IgnoreHandles(file)))
+			r = measure(t, f.clean, gpumemtest.Warmup(1))
+			passes(t, r)
+			notes(t, r, "it grew by 1 stream after the warm-up, and Runs(3) would tell")
+			omits(t, r, "not a leak")
+		}},
+		"whose result is made beside its own buffer": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f := loadFramework(t, file, g.Driver, g.Context)
+			passes(t, measure(t, func() { f.call("framework_nonzero", 1) }))
+			fails(t, measure(t, func() { f.call("framework_nonzero", 0) }, gpumemtest.MaxPeak(1)),
+				"leaked 1 KiB", "held 1 KiB")
+		}},
+		"that calls the user's code": {pass, func(t *testing.T, g *cudatest.GPU) {
+			f := loadFramework(t, file, g.Driver, g.Context)
+			users := loadFramework(t, "libtorchbridge.so", g.Driver, g.Context)
+			fails(t, measure(t, users.clean, gpumemtest.Warmup(1)), "leaked 1 stream")
+			calledBack := func() { f.call("framework_call_back", users.Symbol("framework_step")) }
+			fails(t, measure(t, calledBack), "leaked 1 stream")
+		}},
 		"with its pool of pinned memory": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f := loadFramework(t, file, g.Driver, g.Context)
 			var slabs []uintptr
@@ -59,6 +82,8 @@ func TestKnownLibrary(t *testing.T) {
 			passes(t, measure(t, pin, gpumemtest.ReclaimWith(empty)))
 			_, err = gpumemtest.Measure(pin, gpumemtest.ReclaimWith(empty), gpumemtest.ExplicitFree())
 			couldNotMeasure(t, err, "pool of pinned memory")
+			r, _ := gpumemtest.Measure(pin, gpumemtest.Runs(3), gpumemtest.Grace(0))
+			fails(t, r, "leaked 192 B")
 		}},
 		"with a count of its bytes": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f, bytes := loadFramework(t, file, g.Driver, g.Context), int64(0)

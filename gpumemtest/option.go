@@ -108,12 +108,14 @@ func MaxCopied(limit Bytes) Option {
 	return option{"MaxCopied", inBlocks, atLeast(0, limit), most(outcome.Copied, int64(limit))}
 }
 
-// Warmup runs the block n times before measuring. What those runs keep is a note, not a leak.
+// Warmup runs the block n times before measuring. What those runs keep is a note, and fails nothing.
 func Warmup(n int) Option {
 	return option{"Warmup", inRun | inFailEachAlloc, atLeast(0, n), func(p *check.Plan) { p.Warmup = n }}
 }
 
 // Runs measures n runs of the block instead of one. A failure then says whether a leak grows with each.
+// It takes three to tell whether a pool's slabs, a library's own memory or lazily loaded code go on
+// growing: what each of the last three runs added to is a leak, whoever holds it.
 func Runs(n int) Option {
 	return option{"Runs", inRun, atLeast(1, n), func(p *check.Plan) { p.Runs = n }}
 }
@@ -128,7 +130,7 @@ func IgnoreLeak(name string) Option {
 }
 
 // IgnoreHandles is IgnoreLeak for streams, events and other handles only, as a library may keep
-// them for itself. Leaked bytes still fail. libtorch and XLA need no such option.
+// them for itself. Leaked bytes still fail. libtorch and XLA need it only for handles that go on growing.
 func IgnoreHandles(name string) Option {
 	return option{
 		"IgnoreHandles", inChecks, require(name != "", "the full name of a function or the name of a shared library"),
@@ -137,7 +139,8 @@ func IgnoreHandles(name string) Option {
 }
 
 // Grace is how long a check that is about to report a leak waits for late frees: 500 ms by
-// default, and 0 for not at all. The wait ends as soon as the memory is back.
+// default, and 0 for not at all. The wait ends as soon as the memory is back. At the end
+// of a fuzzing process, which Go gives a second to exit, it is at most 500 ms.
 func Grace(limit time.Duration) Option {
 	err := require(limit >= 0, "0 or a positive duration")
 	return option{"Grace", inChecks, err, func(p *check.Plan) { p.Grace = limit }}

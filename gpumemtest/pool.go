@@ -10,7 +10,8 @@ import (
 )
 
 // A Pool stands for a library's own allocator. Each block that it hands out counts like an
-// allocation of the driver's, with its own line, and the slab that the block lies in becomes a note.
+// allocation of the driver's, with its own line, and the slab that the block lies in is kept: that is
+// a note, and a leak only if each of the last three Runs took more.
 // Call its methods from the allocator's hooks, or from a wrapper. They are safe from
 // any goroutine, need no CUPTI, and are harmless with no device or on a nil Pool.
 type Pool struct {

@@ -185,10 +185,10 @@ func TestFuzzingWorkersReportTheirLeaks(t *testing.T) {
 	cudatest.OnlySimulated(t)
 	t.Parallel()
 	m := cudatest.NewModule(t, map[string]string{"model_test.go": `package model
-import ("os"; "testing"; "github.com/gpumem/gpumem/cudaglue"; "github.com/gpumem/gpumem/gpumemtest")
-func TestMain(m *testing.M) { if os.Getenv("FORM") == "main" { gpumemtest.CheckMain(m) }; m.Run() }
+import ("os"; "testing"; "time"; "github.com/gpumem/gpumem/cudaglue"; "github.com/gpumem/gpumem/gpumemtest")
+func TestMain(m *testing.M) { if os.Getenv("FORM") == "main" { gpumemtest.CheckMain(m, gpumemtest.Grace(time.Minute)) }; m.Run() }
 func FuzzIt(f *testing.F) {
-	if os.Getenv("FORM") == "target" { gpumemtest.Check(f) }
+	if os.Getenv("FORM") == "target" { gpumemtest.Check(f, gpumemtest.Grace(time.Minute)) }
 	c := cudaglue.ForTest(f)
 	f.Fuzz(func(t *testing.T, n int) { if p, _ := c.Alloc(8); os.Getenv("LEAK") == "" { c.Free(p) } })
 }`})
@@ -201,7 +201,7 @@ func FuzzIt(f *testing.F) {
 				"-test.run=^$", "-test.fuzz=It", "-test.fuzztime=20x", "-test.fuzzcachedir="+t.TempDir())
 			equal(t, "the status with "+form+" "+leak, status, wantStatus)
 			if status == 1 {
-				cudatest.Contains(t, output, "gpumem: leaked", "model_test.go:7")
+				cudatest.Contains(t, output, "gpumem: leaked", "model_test.go:7", "waited only 500ms")
 			}
 		}
 	}

@@ -40,6 +40,29 @@ func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
 	fails(t, agrees(t, 2*MiB, share(true, false)), "1 imported handle", "cuMemImportFromShareableHandle")
 }
 
+func TestDuplicateOfAnExportKeepsItsMemoryAlive(t *testing.T) {
+	g := cudatest.Open(t)
+	where := cudatest.Ref(g, &[4]cuda.Placement{
+		{Type: cuda.AllocationPinned, Handles: cuda.HandleDescriptor, Location: cuda.LocationDevice},
+	})
+	duplicate := func(bytes uintptr) int {
+		block := g.Make("cuMemCreate", bytes, where, 0)
+		fd := int(g.Make("cuMemExportToShareableHandle", block, cuda.HandleDescriptor, 0))
+		g.Call("cuMemRelease", block)
+		defer func() { cudatest.Must(0, syscall.Close(fd)) }()
+		return cudatest.Must(syscall.Dup(fd))
+	}
+	closeIt := func(fd int) { cudatest.Must(0, syscall.Close(fd)) }
+	var kept int
+	r := agrees(t, 2*MiB, func() {
+		kept = duplicate(2 * MiB)
+		closeIt(duplicate(4 * MiB)) // this export gets the first one's number
+	})
+	fails(t, r, "1 exported descriptor")
+	agrees(t, 0, func() { closeIt(duplicate(4 * MiB)) })
+	closeIt(kept)
+}
+
 func TestTextureAndSurfaceObjectsAreHandles(t *testing.T) {
 	g := cudatest.Open(t)
 	const loadAndStore = 2

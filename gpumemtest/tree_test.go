@@ -58,6 +58,7 @@ type tree struct {
 
 	mu       sync.Mutex
 	checks   []*truth
+	leaked   []uintptr
 	unjudged bool // a leak was in no check
 }
 
@@ -109,9 +110,14 @@ func (p *place) work() {
 	p.mu.Unlock()
 	job := func() {
 		name := map[bool]string{true: "cuMemAllocAsync", false: "cuMemAlloc_v2"}[onStream]
-		if address := p.g.Make(name, size, p.stream); !leaks {
+		address := p.g.Make(name, size, p.stream)
+		if !leaks {
 			p.g.Free(address)
+			return
 		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.leaked = append(p.leaked, address)
 	}
 	if plain := job; p.withContext {
 		ctx := gpumemtest.Context(p.t)
@@ -188,6 +194,9 @@ func TestVerdictsInGeneratedTestTrees(t *testing.T) {
 		for seed := range *trees {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				tr := growTree(t, seed)
+				for _, address := range tr.leaked { // or those that are in doubt would fail the package
+					tr.g.Free(address)
+				}
 				for i, c := range tr.checks {
 					switch {
 					case c.guilty.Load() && !c.failed && !c.doubted:

@@ -235,6 +235,27 @@ func TestEnvironmentCannotChangeLater(t *testing.T) {
 	cudatest.Contains(t, err.Error(), "changed after gpumem's first use")
 }
 
+func TestClearedEnvironmentChangesNothing(t *testing.T) {
+	children(t, map[string]scenario{
+		"the device": {want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+			os.Clearenv()
+			cudatest.Must(0, os.Setenv("HOME", "/"))
+			fails(t, measure(t, func() { g.Buffer(1) }), "leaked 1 B")
+		}},
+		"the method": {want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T, _ *cudatest.GPU) {
+			os.Clearenv()
+			equal(t, "the method", measure(t, func() {}).Method, gpumemtest.Gauge)
+		}},
+	})
+	t.Run("strictness, even before the first use", func(t *testing.T) {
+		w := want{Env: []string{"GPUMEM_DEVICE=gpu", "GPUMEM_CUPTI=off"}, Status: "FAIL", Says: []string{"makes that a failure"}}
+		cudatest.Child(t, w, func(t *testing.T) {
+			os.Clearenv()
+			gpumemtest.Check(t, gpumemtest.MaxPeak(0))
+		})
+	})
+}
+
 func TestBrokenLibcuptiIsNamed(t *testing.T) {
 	cudatest.OnlyReal(t)
 	w := want{Env: []string{"GPUMEM_CUPTI=" + os.DevNull}, Status: "FAIL", Says: []string{"is of no use"}}

@@ -34,6 +34,17 @@ int framework_step(int pooled, size_t bytes, int tidy) {
 		(pooled ? DeviceCachingAllocator() : NativeCachingAllocator(bytes, tidy));
 }
 
+// As libtorch's does, it keeps a pinned buffer for the count, and allocates its result.
+static int nonzero_cuda(int tidy) {
+	static uintptr_t count;
+	return (!count && allocate_pinned(&count, 8)) || NativeCachingAllocator(1024, tidy);
+}
+
+int framework_nonzero(int tidy) { return set_context(context) || nonzero_cuda(tidy); }
+
+// It has the user's code, in another library, make a stream.
+int framework_call_back(int (*step)(int, size_t, int)) { return step(0, 1, 1) || !context; }
+
 int framework_pin(uintptr_t *out) { return set_context(context) || allocate_pinned(out, 64); }
 
 int framework_slab(uintptr_t *out) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 )
 
@@ -17,11 +18,30 @@ const maxSize = 64 << 20
 
 // Store is the file of one package. Its methods are safe from any goroutine.
 type Store struct {
-	Dir string // the package's
+	Dir string // the package's, as a rule: see StoreFor
 
 	mu         sync.Mutex
 	cached     File
 	cachedFrom fs.FileInfo // the file as it was then; nil if nothing is cached
+}
+
+// StoreFor returns the file of a package, whose first check ran in workDir.
+//
+// An earlier release kept the file there, which is another folder if TestMain or a test changed to one.
+// Such a file stays in use if the package has none of its own, and it has a record of one of the package's tests.
+func StoreFor(packageDir, workDir string) *Store {
+	own, other := &Store{Dir: packageDir}, &Store{Dir: workDir}
+	if _, err := os.Stat(own.path()); err == nil || workDir == packageDir {
+		return own
+	}
+	records, _ := other.Read() // one that is damaged is not known to be the package's
+	declared := declaredTests(packageDir)
+	for check := range records {
+		if top, _, _ := strings.Cut(check.Test, "/"); declared[top] {
+			return other
+		}
+	}
+	return own
 }
 
 func (s *Store) path() string { return filepath.Join(s.Dir, Name) }

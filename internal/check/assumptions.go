@@ -90,7 +90,7 @@ var dependencies = []dependency{
 
 func (c *Check) sawOtherGoroutines() bool { return c.outcome.OthersCalled && !c.plan.WholeSuite }
 
-func hasSuspects(o *outcome.Outcome) bool { return len(verdict.Suspects(o.Alive)) > 0 }
+func hasSuspects(o *outcome.Outcome) bool { return len(verdict.Suspects(o.Usage)) > 0 }
 
 // doubtAbout names those of some assumptions that do not hold, or is nil.
 func doubtAbout(some assumptions) *doubt.Doubt {

@@ -11,6 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -24,7 +25,7 @@ func TestRecordsGoByNamesOnlyWhileThoseCanBeTrusted(t *testing.T) {
 }
 
 func distrustNames(t *testing.T, a *goruntime.Assumption) {
-	t.Chdir(t.TempDir())
+	render.PackageDir = t.TempDir() // this process is for this test alone
 	g := cudatest.Open(t)
 	judge := func(name string, leaks, update bool) *verdict.Verdict {
 		t.Setenv("GPUMEM_UPDATE", map[bool]string{true: "1"}[update])
@@ -41,7 +42,9 @@ func distrustNames(t *testing.T, a *goruntime.Assumption) {
 	isDoubt := func(v *verdict.Verdict) bool {
 		return len(v.Findings) == 0 && len(v.Doubts) == 1 && v.Doubts[0].Is(doubt.RuntimeChanged)
 	}
-	read := func() string { return string(cudatest.Must(os.ReadFile(filepath.FromSlash(baseline.Name)))) }
+	read := func() string {
+		return string(cudatest.Must(os.ReadFile(filepath.Join(render.PackageDir, baseline.Name))))
+	}
 	judge("TestLeaky", true, true)
 	judge("TestClean", false, true)
 	recorded := read()

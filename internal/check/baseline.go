@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"os"
 	"sync"
 	"testing"
 
@@ -13,9 +14,15 @@ import (
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
+// firstUseDir is the working directory at the first check.
+var firstUseDir = sync.OnceValue(func() string {
+	dir, _ := os.Getwd() // without it there is only the package's
+	return dir
+})
+
 // records is the package's baseline file.
 var records = sync.OnceValue(func() *baseline.Update {
-	return &baseline.Update{Store: &baseline.Store{Dir: render.PackageDir()}}
+	return &baseline.Update{Store: baseline.StoreFor(render.PackageDir, firstUseDir())}
 })
 
 // baselines follows the tests that have checks with Baseline.

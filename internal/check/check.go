@@ -44,7 +44,7 @@ func Open(plan Plan) (*Check, error) {
 	}
 	c := &Check{plan: plan, device: d, restoreLabel: func() {}}
 	c.outcome = outcome.Outcome{
-		Simulated: d.Simulated, WholeSuite: plan.WholeSuite, Warmed: plan.Warmup > 0,
+		Simulated: d.Simulated, WholeSuite: plan.WholeSuite, Warmed: plan.Warmup > 0, Warmups: plan.Warmup,
 		DeviceName: d.Driver.Name, ErrorName: d.Driver.ErrorName,
 	}
 	if !plan.ToTheEnd {
@@ -148,6 +148,8 @@ func (c *Check) read(counter Counter) (value int64) {
 func (c *Check) Finish(judged bool) *outcome.Outcome {
 	defer c.Abandon() // a hook may end the goroutine
 	c.labelLost = !c.plan.WholeSuite && !strings.HasPrefix(goruntime.Label(), c.scope.Label())
+	c.device.Source.CatchUp()
+	c.device.Ledger.EndRuns(c.scope)
 	c.reclaimAfter()
 	if c.kernels != nil {
 		c.kernels.finish(true)

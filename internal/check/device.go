@@ -67,6 +67,9 @@ func OpenDevice() (*Device, error) {
 		opening.device, err = start(s)
 		opening.failures = map[env.Settings]error{s: err}
 		opened.Store(opening.device)
+		if opening.device != nil {
+			env.Pin()
+		}
 	}
 	d := opening.device
 	switch {

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/render"
 )
 
@@ -25,6 +28,19 @@ type ending struct {
 }
 
 func isFuzzing() bool { return goruntime.TestFlag("test.fuzz") != "" }
+
+// workerGraceEnds bounds the waits of a worker's last checks together. Go kills
+// a worker that has not exited a second after it was told to, and its verdict is then lost.
+var workerGraceEnds = sync.OnceValue(func() time.Time { return time.Now().Add(outcome.WorkerGrace) })
+
+// grace returns how long the check may wait for late frees, from now.
+func (c *Check) grace() time.Duration {
+	if !c.plan.EndsWorker {
+		return c.plan.Grace
+	}
+	c.outcome.GraceWasCut = c.plan.Grace > outcome.WorkerGrace
+	return min(c.plan.Grace, time.Until(workerGraceEnds()))
+}
 
 // joinFuzzing returns the function that a check tells its ending. In a worker, that leaves it in the folder
 // which the variable names. In the process that starts the workers, it returns the worst ending of all.

@@ -17,6 +17,7 @@ type Plan struct {
 	Test         *goruntime.Test // nil if it has none
 	WholeSuite   bool            // the block is all of a package's tests
 	ToTheEnd     bool            // it lasts until the end of its test, and gives no Report
+	EndsWorker   bool            // under -fuzz, it ends when a worker is told to exit
 	Grace        time.Duration
 	Warmup, Runs int
 	Hooks        []func()
@@ -60,6 +61,7 @@ func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	config := ledger.Config{
 		Name: p.Name, Main: p.WholeSuite, OwnGoroutines: p.OwnGoroutines, Streams: p.Streams,
 		LeaksOnly: p.ToTheEnd && p.OnlyLeaks(), Overlap: gauged,
+		Repeats: p.Runs >= ledger.TellingRuns, Ignores: p.Ignores(),
 	}
 	if p.Test != nil { // or the interface would hold a nil pointer
 		config.Test = p.Test

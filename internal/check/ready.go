@@ -17,7 +17,7 @@ func Ready() (*Device, error) {
 	if goruntime.InBubble() {
 		return nil, errBubble
 	}
-	render.PackageDir()
+	firstUseDir()
 	d, err := OpenDevice()
 	if err != nil {
 		return nil, err

@@ -68,12 +68,13 @@ func (c *Check) reclaimBefore() {
 // reclaimAfter gets back what the block has let go of. It tries harder if the check would otherwise fail.
 func (c *Check) reclaimAfter() {
 	start := time.Now()
-	c.awaitGoroutines(c.plan.Grace)
+	grace := c.grace()
+	c.awaitGoroutines(grace)
 
 	explicitFree := c.plan.Asks(outcome.Finalized)
 	ladder := c.ladder()
 	ladder.Eager = c.hookFailed || c.plan.limitsWork() || c.hooksMayEmptyAPool()
-	ladder.Grace = c.plan.Grace - time.Since(start)
+	ladder.Grace = grace - time.Since(start)
 	ladder.GraceFirst = explicitFree
 	ladder.Failing = c.failing
 	ladder.Enough = func(idleRounds int) bool {

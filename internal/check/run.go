@@ -28,14 +28,16 @@ func Block(plan Plan, f func(), judged bool) (*verdict.Verdict, error) {
 // UntilCleanup checks the rest of a test, and tells it the verdict from a cleanup function.
 func UntilCleanup(t testing.TB, plan Plan) {
 	t.Helper()
-	plan.ToTheEnd = true
+	_, isFuzzTarget := t.(*testing.F)
+	hasWorkers := isFuzzTarget && isFuzzing()
+	plan.ToTheEnd, plan.EndsWorker = true, hasWorkers && goruntime.IsFuzzWorker()
 	c, err := Open(plan)
 	if err != nil {
 		Stop(t, err)
 		return
 	}
 	tell := TellAtCleanup
-	if _, isFuzzTarget := t.(*testing.F); isFuzzTarget && isFuzzing() {
+	if hasWorkers {
 		tell = tellWithWorkers(joinFuzzing(fuzzTarget))
 	}
 	t.Cleanup(func() {
@@ -48,6 +50,7 @@ func UntilCleanup(t testing.TB, plan Plan) {
 		// A skipped test's log is rarely read, so its leaks pass to the check around it.
 		v := Judge(plan, c.Finish(!t.Skipped()))
 		Record(t, v)
+		NoteClaim(t, plan, v)
 		tell(t, v)
 	})
 	c.Begin()

@@ -1,6 +1,7 @@
 package env
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -77,5 +78,27 @@ func TestTouchPutsEachVariableInTheCacheKey(t *testing.T) {
 		if !strings.Contains(string(log), "getenv "+name+"\n") {
 			t.Errorf("%s is missing from:\n%s", name, log)
 		}
+	}
+}
+
+func TestVariableOutlastsAClearingButNotItsUnsetting(t *testing.T) {
+	before := atStart
+	t.Cleanup(func() { atStart = before; pinned.Clear() })
+	only(t, "GPUMEM_UPDATE=1")
+	atStart = os.Environ()
+	t.Setenv("GPUMEM_DEVICE", "gpu") // as TestMain may
+	Pin()
+	for _, setting := range os.Environ() {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value) // for its cleanup
+	}
+
+	err := errors.Join(os.Unsetenv("GPUMEM_UPDATE"), os.Unsetenv("GPUMEM_DEVICE"))
+	if Updating() || Strict() || err != nil {
+		t.Errorf("they hold although they were unset: %v", err)
+	}
+	os.Clearenv()
+	if !Updating() || !Strict() {
+		t.Error("they went with the environment")
 	}
 }

@@ -16,6 +16,10 @@ type slabs struct {
 // slabBytes is what slabs take: the large ones in whole steps, while the small ones share steps.
 type slabBytes struct{ large, small int64 }
 
+func (s slabBytes) since(before slabBytes) int64 {
+	return s.large - before.large + s.small - before.small
+}
+
 // readSlabs asks the driver about the slabs that it knows, and about new blocks.
 func (g *Gauge) readSlabs() (total slabBytes) {
 	g.slabs.Lock()
@@ -63,7 +67,7 @@ const spareSlabs = 7
 
 // lessSlabs returns the growth that the change in slabs does not explain.
 func lessSlabs(grown int64, before, after slabBytes) (int64, *doubt.Doubt) {
-	change := after.large - before.large + after.small - before.small
+	change := after.since(before)
 	rest := grown - change
 	smallSlabsRound := after.small != before.small && -cuda.Resolution < rest && rest <= cuda.Resolution
 	switch {

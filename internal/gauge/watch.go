@@ -21,6 +21,10 @@ type watch struct {
 	keptInWarmup  int64
 	inInnerScopes atomic.Int64 // growth since base that they have judged or kept
 	fault         error
+
+	runs       int
+	slabGrowth ledger.Growth // in the runs that have ended
+	runSlabs   slabBytes     // at the start of this run
 }
 
 // growth is the change since a watch's base.
@@ -41,7 +45,7 @@ func (g *Gauge) Watch(s *ledger.Scope, _ outcome.Needs) outcome.Watch {
 		always := func() (bool, uint64) { return true, 0 }
 		reclaim.Collect(reclaim.Goal{Left: always, Enough: reclaim.ForOlderGarbage})
 	}
-	w := &watch{Gauge: g, scope: s, baseSlabs: g.readSlabs()}
+	w := &watch{Gauge: g, scope: s, baseSlabs: g.readSlabs(), slabGrowth: ledger.Growth{}}
 	w.base, w.fault = g.readLevels()
 	g.watches.Store(s, w)
 	return w
@@ -89,18 +93,35 @@ func (w *watch) EndWarmup() {
 func (w *watch) Left() (bool, uint64) {
 	g := w.growth()
 	left, progress := w.ledger.Left(w.scope)
-	return left || g.net > 0 || g.doubt != nil, progress
+	return left || w.mayLeak(g) > 0 || g.doubt != nil, progress
 }
 
-func (*watch) NextRun() {}
+func (w *watch) NextRun() {
+	slabs := w.baseSlabs
+	if w.runs > 0 {
+		slabs = w.readSlabs()
+		w.slabGrowth.Add(w.runs, slabs.since(w.runSlabs))
+	}
+	w.runs++
+	w.runSlabs = slabs
+}
 
-func (w *watch) Growth() int64 { return w.growth().net }
+func (w *watch) Growth() int64 { return w.mayLeak(w.growth()) }
 
-// parts splits the growth by what is known of it.
+// mayLeak returns the bytes that reclaim should try to get back. Slabs count if the last of enough runs added some.
+func (w *watch) mayLeak(g growth) int64 {
+	if w.runs >= ledger.TellingRuns && g.slabs.since(w.runSlabs) > 0 {
+		return g.net + max(g.inSlabs, 0)
+	}
+	return g.net
+}
+
+// parts ends the last run, and splits the growth by what is known of it.
 func (w *watch) parts(g growth) []ledger.Holding {
+	w.slabGrowth.Add(w.runs, g.slabs.since(w.runSlabs))
 	return []ledger.Holding{
 		{Amount: ledger.Amount{Bytes: w.keptInWarmup}, Facts: ledger.Facts{Warm: true}},
-		{Amount: ledger.Amount{Bytes: g.inSlabs}, Facts: ledger.Facts{Use: known.Slab}},
+		{Amount: ledger.Amount{Bytes: g.inSlabs}, Facts: ledger.Facts{Use: known.Slab}, Growth: w.slabGrowth},
 		{Amount: ledger.Amount{Bytes: g.net}},
 	}
 }

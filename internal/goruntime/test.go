@@ -54,6 +54,12 @@ func unwrap(t testing.TB, depth int) *testing.T {
 
 func knowsPauses() bool { return ParallelFlag.Holds() && TestPauses.Holds() }
 
+// Passed reports whether the test has neither failed nor skipped so far.
+func (t *Test) Passed() bool {
+	test := (*testing.T)(t.t)
+	return !test.Failed() && !test.Skipped()
+}
+
 // ID is the same for the same test.
 func (t *Test) ID() uintptr { return uintptr(t.t) }
 
@@ -173,8 +179,9 @@ func (t *Test) MarkSkipped() bool {
 }
 
 // Root returns the unnamed test around all others, whose cleanups run after the last of them, or nil.
+// The inputs of a fuzz target have none.
 func (t *Test) Root() *testing.T {
-	if t == nil || !TestParents.Holds() {
+	if t == nil || !TestParents.Holds() || strings.HasPrefix((*testing.T)(t.t).Name(), "Fuzz") {
 		return nil
 	}
 	p := t.t

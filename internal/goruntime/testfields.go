@@ -20,8 +20,9 @@ var ParallelFlag = &Assumption{
 
 // TestParents is that a test points to the one around it, up to an unnamed root.
 var TestParents = &Assumption{
-	Name:     "the field parent of testing.T",
-	Cost:     "any subtest may be parallel, baselines are not pruned, and a binary built with -c prints no summary",
+	Name: "the field parent of testing.T",
+	Cost: "any subtest may be parallel, baselines are not pruned, a leak without an owner fails the last check, " +
+		"and a binary built with -c prints no summary",
 	selfTest: func() bool { return testFields().parent.found },
 }
 

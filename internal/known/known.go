@@ -17,7 +17,7 @@ import (
 // Library is one of them. Its lists of functions hold parts of mangled names.
 type Library struct {
 	Name      string
-	Allocator []string // the files that take memory from the driver
+	Allocator []string // the files, as patterns for a stem, that take memory from the driver
 	Others    []string // its other files
 	Switch    string   // what sends every allocation to the driver
 
@@ -27,7 +27,11 @@ type Library struct {
 	Slab   []string // beneath these, device memory is a slab of the pool
 	Direct []string // or else a tensor, which shows that the pool is off
 	Plain  []string // or else an ordinary allocation
-	Keeps  []string // beneath these, memory is a workspace that it keeps for itself
+
+	// Keeps has only functions that return no memory to their caller: all beneath them is the library's own.
+	Keeps []string
+	// Stages has functions that keep pinned memory to copy through. Device memory beneath them is the caller's.
+	Stages []string
 }
 
 // Variable is an environment variable that switches a pool off, if its value contains Off.
@@ -37,8 +41,11 @@ type Variable struct{ Name, Off string }
 var Libraries = []*Library{
 	{
 		Name:      "libtorch",
-		Allocator: []string{"libc10_cuda.so"},
-		Others:    []string{"libtorch", "libc10.so"},
+		Allocator: []string{"libc10_cuda"},
+		Others: []string{
+			"libc10", "libtorch", "libtorch_cpu", "libtorch_cuda", "libtorch_cuda_cu", "libtorch_cuda_cpp",
+			"libtorch_cuda_linalg", "libtorch_global_deps", "libtorch_nvshmem", "libtorch_python",
+		},
 		Switch: "set PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync or PYTORCH_NO_CUDA_MEMORY_CACHING=1 " +
 			"before the test binary starts",
 		Env: []Variable{
@@ -50,41 +57,20 @@ var Libraries = []*Library{
 		Direct: []string{"NativeCachingAllocator", "CudaMallocAsync"},
 		Keeps: []string{
 			"getCurrentCUDABlas", "setWorkspaceForHandle", "getCUDABlasLtWorkspace", "getCudnnHandle",
-			"getCurrentCUDASparseHandle", "getCurrentCUDASolverDnHandle", "_local_scalar_dense_cuda", "nonzero_cuda",
+			"getCurrentCUDASparseHandle", "getCurrentCUDASolverDnHandle",
 		},
+		Stages: []string{"_local_scalar_dense_cuda", "nonzero_cuda"},
 	},
 	{
 		Name:      "XLA",
-		Allocator: []string{"xla_cuda_plugin.so", "pjrt_c_api_cuda", "pjrt_c_api_gpu"},
+		Allocator: []string{"xla_cuda_plugin", "pjrt_c_api_cuda*_plugin", "pjrt_c_api_gpu_plugin"},
 		Switch: `create the client with the option "allocator" set to "cuda_async" or "platform" ` +
 			`and "preallocate" to false, as GoMLX's xla.NewWithOptions can`,
 		Slab:   []string{"BFCAllocator"},
 		Direct: []string{"StreamExecutorMemoryAllocator", "GpuCudaMallocAsyncAllocator"},
 		Plain:  []string{"CudaExecutor", "GpuExecutor"},
-		Keeps:  []string{"BFCAllocator"}, // the pinned buffers through which it stages copies
+		Stages: []string{"BFCAllocator"},
 	},
-}
-
-var nvidia = []string{
-	"libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver",
-	"libcusparse", "libcutensor", "libnccl", "libnpp", "libnvjpeg",
-}
-
-func hasPrefix(file string, prefixes []string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(file, prefix) })
-}
-
-// IsNVIDIA reports whether a file is one of NVIDIA's libraries above the CUDA runtime.
-func IsNVIDIA(file string) bool { return hasPrefix(file, nvidia) }
-
-// Of returns the library that a file belongs to, or nil.
-func Of(file string) *Library {
-	for _, l := range Libraries {
-		if hasPrefix(file, l.Allocator) || hasPrefix(file, l.Others) {
-			return l
-		}
-	}
-	return nil
 }
 
 // Loaded returns the libraries whose allocator is in the process.
@@ -92,7 +78,7 @@ func Loaded() (loaded []*Library) {
 	maps, _ := os.ReadFile("/proc/self/maps") // without it, a pool is known only by its slabs
 	for line := range strings.Lines(string(maps)) {
 		file := path.Base(line)
-		if l := Of(file); l != nil && hasPrefix(file, l.Allocator) && !slices.Contains(loaded, l) {
+		if l := Of(file); l != nil && isOneOf(file, l.Allocator) && !slices.Contains(loaded, l) {
 			loaded = append(loaded, l)
 		}
 	}
@@ -101,5 +87,5 @@ func Loaded() (loaded []*Library) {
 
 // IsNamed reports whether a user's name for a shared library stands for one of this library's.
 func (l *Library) IsNamed(name string) bool {
-	return name == l.Name || Of(path.Base(name)+".so") == l
+	return name == l.Name || Of(path.Base(name)) == l
 }

@@ -9,22 +9,23 @@ import (
 // Use is what memory is for.
 type Use uint8
 
-// The last three count for no limit.
+// From Slab on they are overhead.
 const (
 	Ordinary   Use = iota
 	Tensor         // it came straight from the driver, so the pool is off
 	Slab           // a pool hands it out in blocks
 	PinnedSlab     // the same, in a pool that has no switch
 	Kept           // the library keeps it for itself
+	Code           // CUDA or one of NVIDIA's libraries loaded it on first use
 )
 
-// IsOverhead reports whether the memory is a slab or the library's own,
+// IsOverhead reports whether the memory is a slab, a library's own or its code,
 // and not something that the program asked for.
 func (u Use) IsOverhead() bool { return u >= Slab }
 
 // Stack is the native frames of a call beneath a library.
 type Stack struct {
-	Caller    string   // the innermost file above the CUDA runtime
+	Caller    string   // the innermost file above the CUDA runtime, which may be the program
 	Functions []string // the library's own
 }
 
@@ -34,26 +35,34 @@ func (s Stack) has(parts []string) bool {
 	})
 }
 
-// Uses says what device memory and pinned memory are for when they come from this stack.
-// async says that the call was stream-ordered, as none of a pool's own is.
-func (l *Library) Uses(s Stack, async bool) (device, pinned Use) {
-	forItself := IsNVIDIA(s.Caller) || s.has(l.Keeps)
-	if !forItself && Of(s.Caller) != l {
-		return Ordinary, Ordinary // the user's own code, called back
+// Uses is what the things that come from one stack are for.
+type Uses struct {
+	Device, Pinned, Handle Use
+	// Workspace says that the library's allocator took it for the library itself, even if as a slab.
+	Workspace bool
+}
+
+// Uses tells them from a stack. async says that the call was stream-ordered, as none of a pool's own is.
+func (l *Library) Uses(s Stack, async bool) Uses {
+	if Of(s.Caller) != l && !IsNVIDIA(s.Caller) {
+		return Uses{} // the user's own code, called back
 	}
-	pinned = PinnedSlab
-	if forItself {
-		pinned = Kept
+	forItself := IsNVIDIA(s.Caller) || s.has(l.Keeps)
+	u := Uses{Pinned: PinnedSlab, Handle: Kept, Workspace: forItself && !IsNVIDIA(s.Caller)}
+	if forItself || s.has(l.Stages) {
+		u.Pinned = Kept
 	}
 	switch {
 	case s.has(l.Slab):
-		return Slab, pinned
+		u.Device = Slab
 	case forItself:
-		return Kept, pinned
+		u.Device = Kept
 	case async, s.has(l.Direct):
-		return Tensor, pinned
-	case s.has(l.Plain), !hasPrefix(s.Caller, l.Allocator), l.switchedOff(os.Environ()):
-		return Ordinary, pinned
+		u.Device = Tensor
+	case s.has(l.Plain), !isOneOf(s.Caller, l.Allocator), l.switchedOff(os.Environ()):
+		u.Device = Ordinary
+	default:
+		u.Device = Slab // the allocator took it, and nothing shows that its pool is off
 	}
-	return Slab, pinned // the allocator took it, and nothing shows that its pool is off
+	return u
 }

@@ -119,13 +119,6 @@ func (l *Ledger) Doubt(c *Call, onlyCopies bool, why *doubt.Doubt) {
 	}
 }
 
-// LoadedCode records code that CUDA loaded on demand and keeps.
-func (l *Ledger) LoadedCode(c *Call, bytes int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.charge(c, func(s *Scope) { s.usage.LoadedCode.add(bytes) })
-}
-
 // StartedPrimary records the creation of a device's primary context.
 func (l *Ledger) StartedPrimary(c *Call) {
 	l.mu.Lock()

@@ -27,6 +27,9 @@ func (l *Ledger) maybeOwn(s *Scope) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for shared := l.newestShared; shared != nil && shared.entry.seq > s.start; shared = shared.older {
 			e := shared.entry
+			if e.isOverhead() && (!s.config.Repeats || s.runOf(e) == 0) {
+				continue // it could matter only as growth in the last runs
+			}
 			maybe := s.wasRunning(e.seq) && !e.origin.Within(s) && shared.group.mayBe(s)
 			if maybe && !yield(e) {
 				return
@@ -41,12 +44,12 @@ func (l *Ledger) Left(s *Scope) (left bool, progress uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for e := range s.unjudged {
-		if e.isReclaimable() && (s.warming || !e.isWarmFor(s)) {
+		if e.isWorthReclaiming(s) {
 			return true, s.settled
 		}
 	}
 	for e := range l.maybeOwn(s) {
-		if e.isReclaimable() {
+		if !e.tornDown && (!e.isOverhead() || s.mayBeGrowth(e)) {
 			return true, l.frees
 		}
 	}
@@ -65,7 +68,7 @@ func (s *Scope) survivors(yield func(survivor) bool) {
 	warmFrees := maps.Clone(s.warmFrees)
 	for e := range s.unjudged {
 		replacing := e.replaces
-		if len(warmFrees) > 0 && e.isReclaimable() && !e.isWarmFor(s) {
+		if len(warmFrees) > 0 && !e.tornDown && !e.isWarmFor(s) {
 			line := e.site.Line()
 			units := min(warmFrees[line], e.units()-replacing)
 			replacing += units
@@ -74,6 +77,7 @@ func (s *Scope) survivors(yield func(survivor) bool) {
 		facts := Facts{
 			Use:              e.use,
 			Warm:             e.isWarmFor(s) || replacing == e.units(),
+			InnerWarmup:      e.isWarmFor(s) && s.runOf(e) > 0,
 			Shared:           e.mayBeAnothers(s),
 			InAnothersWarmup: e.inAnothersWarmup(),
 			TornDown:         e.tornDown,
@@ -92,26 +96,31 @@ func (v survivor) bytes() int64 {
 	return v.size - v.replacing
 }
 
-// concernsOuter reports whether the scope around must see the entry even after this one has been judged:
-// it has a warm-up's leavings to show, and it may hold all the tests that shared work can be for.
-func (v survivor) concernsOuter() bool {
-	return !v.isOverhead() && (v.Warm || v.Shared || v.InAnothersWarmup)
+// concernsOuter reports whether the scope around must see the entry even after s has been judged: it has a
+// warm-up's leavings to show, it may hold all the tests that shared work can be for, and its runs may show growth.
+func (v survivor) concernsOuter(s *Scope) bool {
+	if v.isOverhead() {
+		return s.insideRepeats && !s.config.Ignores
+	}
+	return v.Warm || v.Shared || v.InAnothersWarmup
 }
 
 // alive adds up all that is alive and may be the scope's. more says that there is more shared work than it lists.
 func (l *Ledger) alive(s *Scope) (all grouper, more bool) {
 	add := func(e *entry, facts Facts, bytes int64) {
-		all.add(holdingKey{facts, e.site, l.failedFreeOf(e), e.device, e.kind, e.stray}, e, bytes)
+		all.add(holdingKey{facts, e.site, l.failedFreeOf(e), e.device, e.kind, e.stray}, e, bytes, s.runOf(e))
 	}
 	for v := range s.survivors {
 		add(v.entry, v.Facts, v.bytes())
 	}
 	listed := 0
 	for e := range l.maybeOwn(s) {
-		if listed == maxShared {
+		if !e.isOverhead() {
+			listed++
+		}
+		if listed > maxShared {
 			return all, true
 		}
-		listed++
 		add(e, Facts{Use: e.use, Shared: true, TornDown: e.tornDown}, e.size)
 	}
 	return all, false
@@ -126,6 +135,7 @@ func (l *Ledger) Peek(s *Scope) *Usage {
 	open := *s.state
 	l.finishCounts(s)
 	u := &Usage{Counts: s.usage.Counts, WithShared: s.usage.WithShared, MoreShared: more}
+	u.Runs, u.Turnover = s.usage.Runs, s.turnover.copied()
 	*s.state = open
 	l.mu.Unlock()
 
@@ -143,6 +153,8 @@ func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.accrue(s)
 	l.finishCounts(s)
 	s.usage.Pools = l.poolStates(s)
+	s.usage.Scope = s
+	s.usage.UnseenStreams = s.unseenStreams()
 	s.usage.WasPaused = s.pausedAt != 0
 	s.usage.OthersCalled = l.callerChanged > s.start
 	closed := l.unregister(s)
@@ -165,12 +177,16 @@ func (l *Ledger) passOn(s *Scope, judged bool) {
 			continue // its own scope, which is still open, will judge it
 		}
 		v.unlist()
-		if outer != nil && (!judged || v.concernsOuter()) {
+		passes := !judged || v.concernsOuter(s)
+		if passes && outer != nil {
 			outer.hold(v.entry)
+		} else if !passes && v.shared != nil {
+			v.shared.judged = true
 		}
 	}
 	if outer != nil && !judged {
 		outer.usage.Misuses = append(outer.usage.Misuses, s.usage.Misuses...)
+		outer.usage.addAll(s.usage.DriverMisuses)
 	}
 }
 

@@ -88,7 +88,7 @@ func TestGoroutineThatStartsDuringACensusHasNotEnded(t *testing.T) {
 
 func TestPoolWasOnIfItHeldASlabWhileTheScopeWasOpen(t *testing.T) {
 	library := new(known.Library)
-	slab := &Call{Who: whoIs(0), Site: &stack.Site{Library: library, DeviceUse: known.Slab}}
+	slab := &Call{Who: whoIs(0), Site: &stack.Site{Library: library, Uses: known.Uses{Device: known.Slab}}}
 	l := New()
 	l.Alloc(slab, Plain, 0x100, 7)
 	during := l.Open(whoIs(0), Config{})

@@ -16,8 +16,9 @@
 //   - Work is shared if any of several tests may have asked for it. It is counted once, in a group for its
 //     goroutine, and each scope works out at its end which groups bear on it.
 //   - A holding is the entries of one kind from one site, added up for a report.
-//   - A slab is memory that a library's pool hands out in blocks. Slabs, and what a known library keeps
-//     for itself, are overhead: they are in no figure.
+//   - A slab is memory that a library's pool hands out in blocks. Slabs, what a known library keeps
+//     for itself, and lazily loaded code are overhead: they are in no figure, but their growth is recorded.
+//   - Turnover is the entries that one measured run made and a later one freed.
 //
 // Two counters order things. A tick comes from the trace and orders driver calls, which can reach
 // the ledger out of order. The clock is the ledger's own, and orders what it has been told.

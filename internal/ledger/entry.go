@@ -34,20 +34,28 @@ type entry struct {
 const noWarmup = -1
 
 // units is an entry's bytes, or 1 for a handle.
-func (e *entry) units() int64 { return max(e.size, 1) }
+func (e *entry) units() int64 {
+	if e.kind.IsHandle() {
+		return 1
+	}
+	return max(e.size, 1)
+}
 
 // isWarmFor reports whether s sees the entry as the product of a warm-up, or as its replacement.
 // For a scope that opened inside that warm-up it is an ordinary entry.
 func (e *entry) isWarmFor(s *Scope) bool { return s.depth <= e.warmDepth || e.replaces == e.units() }
 
-// isOverhead reports whether the entry is a slab or a library's own, and so in no figure.
+// isOverhead reports whether the entry is a slab, a library's own or lazily loaded code, and so in no figure.
 func (e *entry) isOverhead() bool { return e.use.IsOverhead() }
 
 // isStill reports whether a pointer that was kept is still that of the entry made at seq, and its bytes on the device.
 func (e *entry) isStill(seq uint64) bool { return e.seq == seq && !e.offDevice }
 
-// isReclaimable reports whether waiting, or a garbage collection, could yet make the program free the entry.
-func (e *entry) isReclaimable() bool { return !e.tornDown && !e.isOverhead() }
+// isWorthReclaiming reports whether an entry could be a leak of s, and the program may yet free it.
+func (e *entry) isWorthReclaiming(s *Scope) bool {
+	isOwn := !e.isOverhead() && (s.warming || !e.isWarmFor(s))
+	return !e.tornDown && (isOwn || s.mayBeGrowth(e))
+}
 
 // countsFor reports whether the entry is in the figures of a scope that it is charged to.
 func (e *entry) countsFor(s *Scope) bool {

@@ -11,11 +11,14 @@ import (
 
 // reportFree tells the scopes that have yet to judge an entry how it ended.
 func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
-	if e.shared != nil && (byFinalizer || l.collecting > 0) {
+	if e.shared != nil && !e.isOverhead() && (byFinalizer || l.collecting > 0) {
 		g := e.shared.group
 		g.lastFinalized = max(g.lastFinalized, e.seq)
 	}
-	if e.list == nil || e.isOverhead() {
+	if e.list == nil {
+		if e.shared != nil && e.shared.duringWarmup && l.warming == 0 {
+			l.unlistedWarmFrees.add(e)
+		}
 		return
 	}
 	holder := e.list.scope
@@ -26,10 +29,17 @@ func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
 			collector = s
 		}
 	}
+	if !byFinalizer {
+		holder.noteTurnover(e)
+	}
 	free := finalizedEntry{holder, e.site, e.size, e.warmDepth}
 	switch {
 	case e.isWarmFor(holder):
-		holder.noteWarmFree(e)
+		if !holder.warming {
+			holder.warmFrees.add(e)
+		}
+	case e.isOverhead():
+		// It is in no figure.
 	case e.mayBeAnothers(holder), e.inAnothersWarmup():
 		// Its group has been told, above.
 	case byFinalizer:
@@ -39,15 +49,15 @@ func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
 	}
 }
 
-// noteWarmFree notes that a measured run has freed what a warm-up kept. As much may take its place, from the same line.
-func (s *Scope) noteWarmFree(e *entry) {
-	if s.warming {
-		return
+// warmFrees is the units, by Site.Line, that a warm-up made and a measured run freed.
+// As much may take their place, from the same line.
+type warmFrees map[string]int64
+
+func (w *warmFrees) add(e *entry) {
+	if *w == nil {
+		*w = warmFrees{}
 	}
-	if s.warmFrees == nil {
-		s.warmFrees = map[string]int64{}
-	}
-	s.warmFrees[e.site.Line()] += e.units()
+	(*w)[e.site.Line()] += e.units()
 }
 
 // finalizedEntry is what is remembered of an entry that a finalizer freed, or may have.
@@ -104,18 +114,20 @@ type FailedFree struct {
 const maxUnmatched = 64
 
 // FreeFailed remembers a refused free, to show it beside the leak that it may cause.
-func (l *Ledger) FreeFailed(c *Call, kind Kind, id uintptr, code int) {
+// It reports whether an entry has that id.
+func (l *Ledger) FreeFailed(c *Call, kind Kind, id uintptr, code int) (isLive bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	failure := &FailedFree{Site: c.Site, Code: code, id: id, tick: c.Tick}
 	if e := l.live[kind.space()][id]; e != nil {
 		e.failedFree = failure
-		return
+		return true
 	}
 	if len(l.unmatched) == maxUnmatched {
 		l.unmatched = slices.Delete(l.unmatched, 0, 1)
 	}
 	l.unmatched = append(l.unmatched, failure)
+	return false
 }
 
 // failedFreeOf returns the latest refused free that was meant for an entry, or nil.

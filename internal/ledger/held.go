@@ -1,9 +1,12 @@
 package ledger
 
+import "github.com/gpumem/gpumem/internal/known"
+
 // Held is the live bytes on a device, by how the driver accounts for them.
 type Held struct {
 	Direct, Pooled, Graphed int64
-	Graphs                  int // the number of Graphed entries
+	Graphs                  int   // the number of Graphed entries
+	Code                    int64 // the size of the lazily loaded code, which only hints at what that takes
 }
 
 // Host stands for pinned host memory where a device is asked for.
@@ -12,7 +15,7 @@ const Host = -1
 // addHeld adds an entry, or with a sign of -1 takes it away.
 func (l *Ledger) addHeld(e *entry, sign int) {
 	device := Host
-	if e.kind.OnDevice() {
+	if e.kind.OnDevice() || e.kind == Code {
 		device = int(e.device)
 	}
 	for len(l.held) <= device-Host {
@@ -25,6 +28,8 @@ func (l *Ledger) addHeld(e *entry, sign int) {
 	case Graphed:
 		held.Graphed += bytes
 		held.Graphs += sign
+	case Code:
+		held.Code += bytes
 	case HostPooled, Block, HostBlock:
 		// These lie in a pool's memory, and no counter is compared with them.
 	default:
@@ -45,6 +50,7 @@ func (l *Ledger) Held(device int) Held {
 // Allocation is a live entry that the driver can be asked about.
 type Allocation struct {
 	Address, Context uintptr
+	Device           int
 	Tick             uint64
 	Kind             Kind
 }
@@ -55,20 +61,21 @@ func (l *Ledger) Allocations(s *Scope) (all []Allocation) {
 	defer l.mu.Unlock()
 	for e := range s.unjudged {
 		isLinear := e.kind.space() == Plain && e.kind.OnDevice()
-		if isLinear && e.isReclaimable() && !e.isWarmFor(s) {
-			all = append(all, Allocation{e.id, e.context, e.tick, e.kind})
+		if isLinear && e.isWorthReclaiming(s) {
+			all = append(all, Allocation{e.id, e.context, int(e.device), e.tick, e.kind})
 		}
 	}
 	return all
 }
 
-// Live returns everything that the process holds, less the slabs of pools that report their blocks.
+// Live returns everything that the process holds, less lazily loaded code, and
+// the slabs of pools that report their blocks.
 func (l *Ledger) Live() []Holding {
 	l.mu.Lock()
 	var all grouper
 	add := func(e *entry) {
-		if !l.blocksStandFor(e) {
-			all.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size)
+		if e.use != known.Code && !l.blocksStandFor(e) {
+			all.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size, 0)
 		}
 	}
 	for _, live := range l.live {

@@ -19,33 +19,43 @@ type Holding struct {
 	Device int
 	Each   int64 // the size of each, or 0 if they differ
 
+	Growth    Growth // by the run that made them
+	CodeBytes int64  // for the kind Code, which like any handle has no Bytes
+
 	Stray      bool     // some came from a goroutine or thread that the scope did not start
 	Candidates []string // if they are shared: some of the scopes that were running when they were made
 	FailedFree *FailedFree
-
-	runs map[int32]bool
 }
 
 // Facts is what is known of a holding that may bear on whether it is a leak. Package verdict decides that.
 type Facts struct {
 	Use              known.Use
 	Warm             bool // a warm-up made it, or it took the place of what one made
+	InnerWarmup      bool // that was the warm-up of a check inside a measured run
 	Shared           bool // it may be for another test
 	InAnothersWarmup bool // a shared worker made it while some check was warming up
 	TornDown         bool // it was released only by the end of its context
 	LevelledOff      bool // a second run of its test did not add to it; package survey sets this
 }
 
-// Runs returns how many runs left some.
-func (h *Holding) Runs() int { return len(h.runs) }
-
 func (h *Holding) merge(other Holding) {
 	h.Amount = h.Plus(other.Amount)
 	h.Stray = h.Stray || other.Stray
 	h.FailedFree = cmp.Or(h.FailedFree, other.FailedFree)
-	maps.Copy(h.runs, other.runs)
+	h.Growth.Merge(other.Growth)
+	h.CodeBytes += other.CodeBytes
+	h.addCandidates(other.Candidates)
 	if h.Each != other.Each {
 		h.Each = 0
+	}
+}
+
+// addCandidates keeps the names sorted. Entries share their lists, so it changes none in place.
+func (h *Holding) addCandidates(names []string) {
+	if h.Candidates == nil {
+		h.Candidates = names
+	} else if len(names) > 0 && len(h.Candidates) < maxCandidates && !slices.Equal(h.Candidates, names) {
+		h.Candidates = slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Candidates, names))))
 	}
 }
 
@@ -61,33 +71,58 @@ type holdingKey struct {
 // grouper adds entries up. It does so under the ledger's lock, by the sites' addresses, which is quick.
 type grouper struct{ byKey map[holdingKey]*Holding }
 
-func (g *grouper) add(key holdingKey, e *entry, bytes int64) {
+// holding adds an empty one if there is none.
+func (g *grouper) holding(key holdingKey) *Holding {
 	if g.byKey == nil {
 		g.byKey = map[holdingKey]*Holding{}
 	}
 	h := g.byKey[key]
 	if h == nil {
 		h = &Holding{
-			Facts: key.Facts, Kind: key.kind, Site: key.site, Device: int(key.device), Each: bytes,
-			Stray: key.stray, FailedFree: key.failedFree, runs: map[int32]bool{},
+			Facts: key.Facts, Kind: key.kind, Site: key.site, Device: int(key.device),
+			Stray: key.stray, FailedFree: key.failedFree, Growth: Growth{},
 		}
 		g.byKey[key] = h
 	}
+	return h
+}
+
+// add adds an entry, of which so many bytes count, and which a run made.
+func (g *grouper) add(key holdingKey, e *entry, bytes int64, run int) {
+	h := g.holding(key)
+	if e.kind == Code {
+		h.CodeBytes += bytes
+		bytes = 0
+	}
+	if h.Count == 0 {
+		h.Each = bytes
+	}
 	h.merge(Holding{Amount: Amount{1, bytes}, Each: bytes})
-	h.runs[e.run] = true
+	h.Growth.Add(run, e.units())
 	if e.shared != nil {
-		h.Candidates = e.shared.candidates
+		h.addCandidates(e.shared.candidates)
 	}
 }
 
-// holdings also merges sites that have the same frames. That is slow, so it must run outside the ledger's lock.
-func (g *grouper) holdings() []Holding {
-	var all []Holding
+// unmerged returns the holdings in no order.
+func (g *grouper) unmerged() (all []Holding) {
 	for _, h := range g.byKey {
 		all = append(all, *h)
 	}
-	return merged(all, (*stack.Site).Key)
+	return all
 }
+
+// copied is unmerged for a grouper that goes on changing.
+func (g *grouper) copied() []Holding {
+	all := g.unmerged()
+	for i := range all {
+		all[i].Growth = maps.Clone(all[i].Growth)
+	}
+	return all
+}
+
+// holdings also merges sites that have the same frames. That is slow, so it must run outside the ledger's lock.
+func (g *grouper) holdings() []Holding { return merged(g.unmerged(), (*stack.Site).Key) }
 
 // look is the same for sites that a report shows alike. It reads the symbols of native code.
 func look(s *stack.Site) string { return fmt.Sprint(s.API, s.Shown()) }
@@ -114,7 +149,9 @@ func merged(holdings []Holding, keyOf func(*stack.Site) string) (all []Holding) 
 			continue
 		}
 		index[key] = len(all)
-		h.runs = maps.Clone(h.runs)
+		growth := h.Growth // which the caller keeps
+		h.Growth = Growth{}
+		h.Growth.Merge(growth)
 		all = append(all, h)
 	}
 	slices.SortFunc(all, func(a, b Holding) int {

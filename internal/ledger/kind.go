@@ -34,6 +34,7 @@ const (
 	Import
 	Descriptor
 	External
+	Code // that the driver loads when a kernel is first needed
 
 	kinds
 )
@@ -79,6 +80,7 @@ var kindTable = [kinds]struct {
 	Descriptor:   {"exported descriptor", Descriptor, outlives},
 	External:     {"external object", External, settles},
 	AddressRange: {"address range", AddressRange, outlives},
+	Code:         {"lazily loaded module", Code, settles},
 }
 
 func (k Kind) String() string { return kindTable[k].name }
@@ -91,7 +93,7 @@ func (k Kind) hasAddress() bool { return k.space() == Plain || k.space() == Regi
 // OnDevice reports whether the kind counts as an allocation and towards the peak.
 func (k Kind) OnDevice() bool { return k < Pinned }
 
-// IsHandle reports whether the kind has no size.
+// IsHandle reports whether the kind is counted by the piece, and not in bytes.
 func (k Kind) IsHandle() bool { return k >= Stream }
 
 // inPool reports whether freeing the kind leaves its memory with the driver.

@@ -17,6 +17,7 @@ type Call struct {
 	Stream  uintptr // 0 for none or the default
 	Device  int
 	Placed  bool // Device is certain, whichever device the stream is on
+	Lazy    bool // it loads code that CUDA or one of NVIDIA's libraries needs, and the program cannot unload
 	// Tick orders calls. A creation takes it on return and a free on entry, so a
 	// free never matches an entry that another thread made at its address meanwhile.
 	Tick uint64
@@ -71,7 +72,7 @@ var Process = sync.OnceValue(New)
 // Idle reports whether no scope is open, so that copies and launches concern nobody.
 func (l *Ledger) Idle() bool { return l.openScopes.Load() == 0 }
 
-// Alloc records a new resource. A handle has size 0.
+// Alloc records a new resource. A handle has size 0, unless it is Code.
 func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -94,7 +95,7 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 	e := l.spares.take()
 	*e = entry{
 		id: id, kind: kind, size: size, context: c.Context, stream: c.Stream, device: int16(c.Device),
-		tick: c.Tick, seq: l.clock, site: c.Site, use: l.useOf(c.Site, kind),
+		tick: c.Tick, seq: l.clock, site: c.Site, use: l.useOf(c, kind),
 		origin: o.scope, stray: o.stray, warmDepth: noWarmup,
 	}
 	l.addHeld(e, 1)
@@ -112,6 +113,7 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 		o.scope.hold(e)
 	}
 	if e.isOverhead() {
+		l.markSharedOverhead(e, o.group)
 		return e
 	}
 	var work Tally
@@ -171,28 +173,38 @@ func (l *Ledger) HasStream(handle uintptr) bool {
 	return l.live[Stream][handle] != nil
 }
 
-// Teardown records the end of a context. Its handles are settled. Its memory leaves
+// Teardown records the end of a call's context. Its handles are settled. Its memory leaves
 // the device but keeps its entries, or closing the context would hide every leak.
-func (l *Ledger) Teardown(context uintptr, root goruntime.Root) {
+func (l *Ledger) Teardown(c *Call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	o := l.owner(c)
+	var memory []*entry
 	for _, live := range l.live {
 		for id, e := range live {
 			fate := kindTable[e.kind].fate
-			if e.context != context || fate == outlives {
+			if e.context != c.Context || fate == outlives {
 				continue
 			}
 			delete(live, id)
 			if e.kind == Stream {
 				l.streamEnded(id)
 			}
-			awaitsVerdict := e.list != nil || e.shared != nil
-			if fate == staysALeak && awaitsVerdict {
-				l.leaveDevice(e)
-				e.tornDown = true
+			if fate == staysALeak {
+				memory = append(memory, e)
 			} else {
-				l.settle(e, root)
+				l.settle(e, c.Root)
 			}
+		}
+	}
+	l.noteLost(c, memory, o)
+	for _, e := range memory {
+		awaitsVerdict := e.list != nil || e.shared != nil
+		if awaitsVerdict {
+			l.leaveDevice(e)
+			e.tornDown = true
+		} else {
+			l.settle(e, c.Root)
 		}
 	}
 }

@@ -19,23 +19,26 @@ type PoolState struct {
 }
 
 // useOf says what a new entry is for, as far as its site tells, and notes what that shows of a library's pool.
-func (l *Ledger) useOf(site *stack.Site, kind Kind) known.Use {
+func (l *Ledger) useOf(c *Call, kind Kind) known.Use {
+	site := c.Site
 	madeSlabs := len(l.slabSites) > 0 && l.slabSites[site]
 	switch {
-	case madeSlabs && site.DeviceUse != known.Slab:
+	case c.Lazy:
+		return known.Code
+	case madeSlabs && site.Uses.Device != known.Slab:
 		return known.Slab
 	case site.Library == nil, kind.isBlock():
 		return known.Ordinary
 	case kind.IsHandle():
-		return known.Kept
+		return site.Uses.Handle
 	case !kind.OnDevice():
-		return site.PinnedUse
-	case site.DeviceUse == known.Slab:
+		return site.Uses.Pinned
+	case site.Uses.Device == known.Slab:
 		l.poolOf(site).slabs++
-	case site.DeviceUse == known.Tensor:
+	case site.Uses.Device == known.Tensor:
 		l.poolOf(site).Off = true
 	}
-	return site.DeviceUse
+	return site.Uses.Device
 }
 
 // poolOf returns the state of the library that a site is beneath.
@@ -47,7 +50,7 @@ func (l *Ledger) poolOf(site *stack.Site) *PoolState {
 }
 
 // isLibrarySlab reports whether an entry is a slab of a known library's pool on a device.
-func isLibrarySlab(e *entry) bool { return e.site.DeviceUse == known.Slab && e.kind.OnDevice() }
+func isLibrarySlab(e *entry) bool { return e.site.Uses.Device == known.Slab && e.kind.OnDevice() }
 
 func (l *Ledger) slabEnded(e *entry) {
 	if isLibrarySlab(e) {
@@ -59,7 +62,7 @@ func (l *Ledger) slabEnded(e *entry) {
 
 // blocksStandFor reports whether an entry is a slab whose blocks the ledger is told of.
 func (l *Ledger) blocksStandFor(e *entry) bool {
-	return e.use == known.Slab && (e.site.DeviceUse != known.Slab || l.poolOf(e.site).Reported)
+	return e.use == known.Slab && (e.site.Uses.Device != known.Slab || l.poolOf(e.site).Reported)
 }
 
 // poolStates has the key nil too, which is Reported if there are blocks in slabs that the ledger does not know.

@@ -151,7 +151,7 @@ func (m *model) teardown(t *rapid.T) {
 			r.freed, r.torn = r.freed || r.kind.IsHandle(), true
 		}
 	}
-	m.ledger.Teardown(context, goruntime.OtherRoot)
+	m.ledger.Teardown(&Call{Who: whoIs(0), Context: context})
 }
 
 func (m *model) open(t *rapid.T) {

@@ -46,6 +46,7 @@ func (l *Ledger) notePauses(time int64) {
 		case phase != goruntime.Paused && s.detached: // it has gone on, or this call is from before its pause
 			l.attach(s)
 			l.setPaused(s, false)
+			l.overlapOthers(s)
 			s.detached = false
 		}
 		return phase == goruntime.Unpausable
@@ -69,7 +70,8 @@ func (l *Ledger) setPaused(s *Scope, paused bool) {
 func (s *Scope) wasRunning(at uint64) bool {
 	beforePause := s.pausedAt == 0 || at <= s.pausedAt
 	afterPause := !s.paused && at > s.resumedAt
-	return at > s.start && (beforePause || afterPause)
+	wasOpen := at > s.start && (s.isOpen() || at <= s.end)
+	return wasOpen && (beforePause || afterPause)
 }
 
 func (s *Scope) parallelDepth() int {

@@ -152,8 +152,13 @@ func (l *Ledger) makeSlab(e *entry) {
 	if !e.kind.IsHandle() {
 		l.uncount(e)
 	}
+	if e.shared != nil {
+		e.shared.group.live -= e.sharedUnits()
+	}
 	e.use = known.Slab
-	l.unmarkShared(e)
+	if l.repeating == 0 { // see markSharedOverhead
+		l.unmarkShared(e)
+	}
 }
 
 // uncount takes an allocation back. Where it has left the window, it can only be counted as freed.

@@ -25,7 +25,9 @@ type Config struct {
 	Older         goruntime.Census // the goroutines that are not its own, if that is known
 	SomeOlder     goruntime.Census // some of them, for when Older is nil
 	LeaksOnly     bool             // nobody needs its counts
-	Overlap       bool             // tell whether an unrelated scope was open
+	Overlap       bool             // tell whether an unrelated scope was running
+	Repeats       bool             // it is going to have TellingRuns or more
+	Ignores       bool             // its options ignore some leaks
 }
 
 // scopes is the ledger's index of open scopes. The root is in none of its maps.
@@ -42,6 +44,7 @@ type scopes struct {
 	everOpened      uint64
 	warming         int // how many are
 	takingNoStrays  int // likewise
+	repeating       int // likewise
 }
 
 func newScopes() scopes {
@@ -67,9 +70,10 @@ func (l *Ledger) Open(who stack.Who, config Config) *Scope {
 	l.openScopes.Add(1)
 	l.noteCaller(who.Goroutine)
 	l.clock++
-	fresh := &state{config: config, goroutine: who.Goroutine, lineage: who.Lineage, start: l.clock, accrued: l.totals}
+	fresh := &state{config: config, goroutine: who.Goroutine, accrued: l.totals}
+	life := life{lineage: who.Lineage, start: l.clock}
 	if config.Main && !l.root.isOpen() {
-		l.root.state = fresh
+		l.root.state, l.root.life = fresh, life
 		l.root.entries.scope = l.root
 		return l.root
 	}
@@ -77,8 +81,9 @@ func (l *Ledger) Open(who stack.Who, config Config) *Scope {
 	parent := l.homeOf(&who).scope
 	s := &Scope{
 		parent: parent, next: parent, jump: parent.jumpForChild(), depth: parent.depth + 1,
-		takesNoStrays: config.OwnGoroutines || len(config.Streams) > 0, state: fresh,
+		takesNoStrays: config.OwnGoroutines || len(config.Streams) > 0, state: fresh, life: life,
 	}
+	s.insideRepeats = parent.isOpen() && (parent.config.Repeats || parent.insideRepeats)
 	s.entries.scope = s
 	if parent.depth > maxCharged && parent.config.LeaksOnly {
 		s.next = parent.next
@@ -91,11 +96,14 @@ func (l *Ledger) Open(who stack.Who, config Config) *Scope {
 }
 
 func (l *Ledger) register(s *Scope) {
+	l.noteOverlaps(s)
 	l.watchForPause(s)
 	l.attach(s)
-	l.noteOverlaps(s)
 	if s.takesNoStrays {
 		l.takingNoStrays++
+	}
+	if s.config.Repeats {
+		l.repeating++
 	}
 	l.lastHome = labelledHome{}
 	l.byLabel[s.label] = s
@@ -107,19 +115,24 @@ func (l *Ledger) register(s *Scope) {
 }
 
 // noteOverlaps tells a new scope and the open ones of each other, if they are unrelated and want to know.
+// A test that is paused does no work, so it overlaps nothing until it goes on.
 func (l *Ledger) noteOverlaps(s *Scope) {
-	for _, other := range l.watchingOverlap {
-		other.usage.Overlapped = other.usage.Overlapped || !s.Within(other)
-	}
+	l.overlapOthers(s)
 	if !s.config.Overlap {
 		return
 	}
-	unrelated := len(l.byLabel)
-	for around := s.around(); around != l.root; around = around.around() {
-		unrelated--
-	}
-	s.usage.Overlapped = unrelated > 0
+	l.notePauses(goruntime.Now)
+	running := l.root.endOfChain()
+	s.usage.Overlapped = len(running.inner) > 0 || !s.Within(running)
 	l.watchingOverlap = append(l.watchingOverlap, s)
+}
+
+// overlapOthers is for a scope that starts to run, or goes on.
+func (l *Ledger) overlapOthers(s *Scope) {
+	for _, other := range l.watchingOverlap {
+		related := s.Within(other) || other.Within(s)
+		other.usage.Overlapped = other.usage.Overlapped || !related
+	}
 }
 
 // unregister closes a scope, and returns the state that it had.
@@ -127,6 +140,7 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 	l.openScopes.Add(-1)
 	l.setWarming(s, false)
 	closed = s.state
+	s.end = l.clock
 	if s == l.root {
 		s.state = nil
 		return closed
@@ -138,6 +152,9 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 	}
 	if s.takesNoStrays {
 		l.takingNoStrays--
+	}
+	if s.config.Repeats {
+		l.repeating--
 	}
 	l.lastHome = labelledHome{}
 	delete(l.byLabel, s.label)
@@ -187,16 +204,6 @@ func (l *Ledger) setWarming(s *Scope, on bool) {
 		l.warming--
 	}
 	s.warming = on
-}
-
-// NextRun starts a measured run.
-func (l *Ledger) NextRun(s *Scope) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.accrue(s)
-	s.endRun()
-	s.usage.Runs++
-	s.countRunStart()
 }
 
 // ScopeOf returns a goroutine's home: its innermost open scope, or else the root.

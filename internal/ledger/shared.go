@@ -47,6 +47,7 @@ type sharedEntry struct {
 	group        *group
 	candidates   []string // some scopes that were running
 	duringWarmup bool     // some scope was warming up
+	judged       bool     // it was surely one scope's after all, which has closed
 	newer, older *sharedEntry
 }
 
@@ -57,6 +58,8 @@ type sharing struct {
 	spareShared  *sharedEntry // a list through older
 	totals       totals
 	runningNames []string // of some running scopes; nil if those have changed
+
+	unlistedWarmFrees warmFrees // of shared entries that no scope lists
 }
 
 const (
@@ -150,6 +153,21 @@ func (l *Ledger) groupsInDoubt(s *Scope) iter.Seq2[*group, Relation] {
 	}
 }
 
+// sharedUnits is what an entry adds to its group's figures.
+func (e *entry) sharedUnits() int64 {
+	if e.isOverhead() {
+		return 0
+	}
+	return e.units()
+}
+
+// markSharedOverhead is markShared for overhead. Whose that is matters only to a scope that looks for growth.
+func (l *Ledger) markSharedOverhead(e *entry, g *group) {
+	if g != nil && l.repeating > 0 {
+		l.markShared(e, g)
+	}
+}
+
 // markShared adds an entry to a group.
 func (l *Ledger) markShared(e *entry, g *group) {
 	shared := l.spareShared
@@ -169,7 +187,7 @@ func (l *Ledger) markShared(e *entry, g *group) {
 	}
 	l.newestShared = shared
 	e.shared = shared
-	g.live += e.units()
+	g.live += e.sharedUnits()
 	g.peak = max(g.peak, g.live)
 }
 
@@ -187,7 +205,7 @@ func (l *Ledger) unmarkShared(e *entry) {
 	} else {
 		l.newestShared = shared.older
 	}
-	shared.group.live -= e.units()
+	shared.group.live -= e.sharedUnits()
 	e.shared = nil
 	*shared = sharedEntry{older: l.spareShared}
 	l.spareShared = shared

@@ -12,21 +12,18 @@ import (
 type state struct {
 	config    Config
 	goroutine uint64
-	lineage   *goruntime.Lineage // of that goroutine, or nil
-	slot      int                // its index among the inner scopes of the one around it
+	slot      int // its index among the inner scopes of the one around it
 
-	start, pausedAt, resumedAt uint64 // by the ledger's clock
-	warming                    bool
-	paused                     bool // its test waits in t.Parallel
-	detached                   bool // it is the outermost scope of such a test
+	warming  bool
+	detached bool // it is the outermost scope of a test that waits in t.Parallel
+	runs
 
 	entries    list
-	settled    uint64           // how many of them, and of inner scopes', have been freed
-	warmFrees  map[string]int64 // units that a warm-up made and a measured run freed, by Site.Line
+	settled    uint64 // how many of them, and of inner scopes', have been freed
+	warmFrees  warmFrees
 	collecting bool
 	collected  []finalizedEntry // freed since it began collecting
 	contexts   []uintptr
-	named      []namedStream
 
 	accrued      totals // the part of the ledger's totals that it has dealt with
 	ownShared    Tally  // shared work that is charged to it
@@ -52,7 +49,7 @@ type namedStream struct {
 }
 
 // namedStream returns nil for a stream that the scope does not name.
-func (s *state) namedStream(handle uintptr) *namedStream {
+func (s *life) namedStream(handle uintptr) *namedStream {
 	for i := range s.named {
 		if s.named[i].handle == handle {
 			return &s.named[i]
@@ -62,12 +59,21 @@ func (s *state) namedStream(handle uintptr) *namedStream {
 }
 
 // countsStream reports whether work on a stream, at a time of the ledger's clock, counts for budgets.
-func (s *state) countsStream(handle uintptr, at uint64) bool {
+func (s *life) countsStream(handle uintptr, at uint64) bool {
 	if len(s.named) == 0 {
 		return true
 	}
 	stream := s.namedStream(handle)
 	return stream != nil && (stream.ended == 0 || at < stream.ended)
+}
+
+func (s *life) unseenStreams() (handles []uintptr) {
+	for _, stream := range s.named {
+		if !stream.seen {
+			handles = append(handles, stream.handle)
+		}
+	}
+	return handles
 }
 
 func (s *state) useContext(context uintptr) {
@@ -156,11 +162,7 @@ func (s *state) result() *Usage {
 		slices.Sort(row.Streams)
 		u.Kernels = append(u.Kernels, *row)
 	}
-	for _, stream := range s.named {
-		if !stream.seen {
-			u.UnseenStreams = append(u.UnseenStreams, stream.handle)
-		}
-	}
+	u.Turnover = s.turnover.unmerged()
 	slices.SortFunc(u.Streams, func(a, b StreamUse) int { return cmp.Compare(a.Stream, b.Stream) })
 	slices.SortFunc(u.Kernels, func(a, b KernelUse) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Local, b.Local), cmp.Compare(a.Shared, b.Shared))

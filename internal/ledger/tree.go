@@ -1,6 +1,10 @@
 package ledger
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/goruntime"
+)
 
 // Scope is a block whose allocations are charged to it. Only the ledger touches its fields.
 // It is a node of the tree for as long as any entry points to it, which can be long after it has closed.
@@ -13,7 +17,18 @@ type Scope struct {
 	inner  []*Scope // those directly inside it that are open and not paused
 
 	takesNoStrays bool // it has OwnGoroutines or names streams
-	*state             // nil unless it is open
+	insideRepeats bool // some scope around it Repeats
+	life
+	*state // nil unless it is open
+}
+
+// life is when a scope ran, and for whom. It outlasts the scope's state, for the sake of its Claim.
+type life struct {
+	lineage *goruntime.Lineage // of the goroutine that opened it, or nil
+	named   []namedStream
+
+	start, pausedAt, resumedAt, end uint64 // by the ledger's clock
+	paused                          bool   // its test waits in t.Parallel
 }
 
 func (s *Scope) isOpen() bool { return s.state != nil }

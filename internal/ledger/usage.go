@@ -63,6 +63,8 @@ type Usage struct {
 
 	Alive      []Holding // all that may be the scope's and has not been freed, largest first
 	MoreShared bool      // than Alive lists
+	Turnover   []Holding // what a later run freed than made it; these have a Growth, and no Amount
+	Scope      *Scope    // for a Claim
 
 	Sites    []SiteUse // in no order
 	Streams  []StreamUse
@@ -72,7 +74,7 @@ type Usage struct {
 
 	Doubt         *doubt.Doubt // why any figure may be too low
 	CopyDoubt     *doubt.Doubt // why the copies may be wrong
-	Overlapped    bool         // an unrelated scope was open at some time
+	Overlapped    bool         // an unrelated scope was running at some time
 	OthersCalled  bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
 	WasPaused     bool         // for some time it was taken to wait in t.Parallel
 	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
@@ -82,11 +84,12 @@ type Usage struct {
 	AgeUnknown    bool         // a stray descends from its goroutine, and no census tells whether it started later
 	FreedWarm     bool         // a measured run freed something that its warm-up had kept
 	UnseenStreams []uintptr    // of Config.Streams
-	Misuses       []Misuse
+	Misuses       []Misuse     // of a Layer
 	Pools         map[*known.Library]PoolState
-	UsedPool      bool // one of the driver's
-	LoadedCode    Amount
+	UsedPool      bool  // one of the driver's
 	Primaries     []int // devices whose primary context it started
+
+	DriverMisuses
 }
 
 // SiteUse is what one call site did.

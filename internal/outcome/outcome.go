@@ -4,6 +4,8 @@
 package outcome
 
 import (
+	"time"
+
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
@@ -19,7 +21,8 @@ type Outcome struct {
 
 	Gauge      *Gauge // nil unless the figures come from counters
 	Simulated  bool
-	Warmed     bool       // the block had a warm-up
+	Warmed     bool       // the block had a warm-up, or has run before
+	Warmups    int        // how many runs that took
 	WholeSuite bool       // the block is a package's tests
 	Injection  *Injection // nil outside FailEachAlloc
 	DeviceName func(device int) string
@@ -36,14 +39,19 @@ type Outcome struct {
 	Stacks                         []StackGrowth
 	Unconfirmed                    int // allocations of the ledger's that the driver did not have
 	Broken                         []*goruntime.Assumption
+	GraceWasCut                    bool // to WorkerGrace
 	IdleInPools                    int64
 	PrimarySize                    map[int]int64 // by device; absent if not known
 }
+
+// WorkerGrace is the longest that a fuzzing process waits for late frees at its end.
+const WorkerGrace = 500 * time.Millisecond
 
 // Footprint is how far the process's real device memory rose, and what it kept.
 type Footprint struct {
 	Peak, Kept     int64
 	Asked, InPools int64 // parts of Peak: live allocations, and what the driver's pools held beyond those
+	Code           int64 // and another: new contexts and lazily loaded code
 }
 
 // ProcessGrowth is how the process's real device memory changed over the measured runs.
@@ -138,14 +146,24 @@ type Reclaimed struct {
 	Simulated bool
 }
 
-// Code returns the bytes that contexts, loaded code and kernel stacks took, as far as that is known.
-func (o *Outcome) Code() int64 {
-	bytes := o.LoadedCode.Bytes
-	for _, size := range o.PrimarySize {
-		bytes += max(size, 0)
-	}
+// InStacks returns the bytes by which kernel stacks grew.
+func (o *Outcome) InStacks() (bytes int64) {
 	for _, s := range o.Stacks {
 		bytes += s.Bytes
+	}
+	return bytes
+}
+
+// Code returns the bytes that contexts, loaded code and kernel stacks took and kept, as far as that is known.
+func (o *Outcome) Code() int64 {
+	bytes := o.InStacks()
+	for _, h := range o.Alive {
+		if !h.Warm {
+			bytes += h.CodeBytes
+		}
+	}
+	for _, size := range o.PrimarySize {
+		bytes += max(size, 0)
 	}
 	return bytes
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -12,7 +13,7 @@ import (
 // footprintParts splits a footprint's peak, with the sites of what was asked for.
 func footprintParts(o *outcome.Outcome, sites []string) []string {
 	f := o.Footprint
-	code := max(min(o.Code(), f.Peak-f.Asked-f.InPools), 0)
+	code := max(min(f.Code+o.InStacks(), f.Peak-f.Asked-f.InPools), 0)
 	unexplained := max(f.Peak-f.Asked-f.InPools-code, 0)
 	return slices.Concat([]string{"  " + About(f.Asked) + " asked for"}, sites, []string{
 		"  " + About(f.InPools) + " idle or stranded in the driver's pools",
@@ -25,6 +26,19 @@ func footprintParts(o *outcome.Outcome, sites []string) []string {
 // worthNoting is well above what the driver adds by itself now and then.
 const worthNoting = 8 << 20
 
+// hiddenGrowth is the part of the process's growth that nothing explains.
+func hiddenGrowth(o *outcome.Outcome) int64 {
+	if o.ProcessGrowth == nil {
+		return 0
+	}
+	return o.ProcessGrowth.Grown - o.ProcessGrowth.Explained - o.Code()
+}
+
+// grewOutOfSight is only for runs after a warm-up, since a first call may keep anything.
+func (n *noteList) grewOutOfSight() bool {
+	return n.outcome.Warmed && hiddenGrowth(n.outcome) >= worthNoting
+}
+
 // processGrowth compares what the process took by the driver's count with what the ledger has.
 func (n *noteList) processGrowth() {
 	o := n.outcome
@@ -32,13 +46,13 @@ func (n *noteList) processGrowth() {
 	if growth == nil {
 		return
 	}
-	hidden := growth.Grown - growth.Explained - o.Code()
+	hidden := hiddenGrowth(o)
 	leaked := n.verdict.Has(verdict.Leak)
 	switch {
 	case leaked && hidden >= max(worthNoting, n.verdict.Leaked):
 		n.addf("this process's device memory really grew by %s: what leaked may hold memory out of sight",
 			About(growth.Grown))
-	case o.Warmed && hidden >= worthNoting:
+	case n.grewOutOfSight():
 		n.addf("after the warm-up this process's device memory grew by %s that nothing explains; "+
 			"MaxFootprint limits it", About(hidden))
 	case o.Footprint == nil && !leaked:
@@ -46,31 +60,38 @@ func (n *noteList) processGrowth() {
 	}
 	readAfterEachRun := len(growth.AfterRuns) > 0 && len(growth.AfterRuns) == o.Runs-1
 	if readAfterEachRun && growth.Grown >= worthNoting {
-		n.add(growthByRun(append(slices.Clone(growth.AfterRuns), growth.Grown)))
+		n.growthByRun(append(slices.Clone(growth.AfterRuns), growth.Grown))
 	}
 }
 
-// growthByRun takes the total growth after each run. It has levelled off if the later half of the runs added nothing.
-func growthByRun(after []int64) string {
+// growthByRun takes the total growth after each run.
+func (n *noteList) growthByRun(after []int64) {
 	const shown = 8
 	var added []string
 	var before int64
-	lastToGrow := 0
-	for run, bytes := range after {
-		if run < shown {
+	growth := ledger.Growth{}
+	for i, bytes := range after {
+		if i < shown {
 			added = append(added, About(bytes-before))
 		}
-		if bytes > before {
-			lastToGrow = run + 1
-		}
+		growth.Add(i+1, bytes-before)
 		before = bytes
 	}
 	if len(after) > shown {
 		added = append(added, "...")
 	}
-	trend := "it does not level off"
-	if 2*lastToGrow <= len(after) {
-		trend = fmt.Sprintf("it levels off after run %d", lastToGrow)
+	text := fmt.Sprintf("the runs added %s to this process's device memory", strings.Join(added, ", "))
+
+	// This figure moves in large steps. Where the rows of a leak show another trend, they are right.
+	trend := verdict.TrendOf(growth, len(after))
+	_, leaksLevelOff := levelsOffAfter(n.verdict, n.verdict.Leaks)
+	agrees := !n.verdict.Has(verdict.Leak) || leaksLevelOff == (trend.Shape == verdict.LevelledOff)
+	switch {
+	case !agrees:
+	case trend.Shape == verdict.LevelledOff:
+		text += fmt.Sprintf("; it levels off after run %d", trend.Last)
+	default:
+		text += "; it does not level off"
 	}
-	return fmt.Sprintf("the runs added %s to this process's device memory; %s", strings.Join(added, ", "), trend)
+	n.add(text)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/stack"
@@ -65,9 +66,9 @@ func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
 	var rows []Row
 	leaks := ledger.Alike(v.Leaks)
 	for _, h := range leaks {
-		rows = append(rows, leakRow(v.Outcome, h, len(leaked.devices) > 1))
+		rows = append(rows, leakRow(v, h, len(leaked.devices) > 1))
 	}
-	return finding{headline: headline, details: table(rows), advice: leakAdvice(v.Outcome, leaks), namesDevice: true}
+	return finding{headline: headline, details: table(rows), advice: leakAdvice(v, leaks), namesDevice: true}
 }
 
 func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
@@ -85,7 +86,8 @@ func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
 	return finding{headline: headline, advice: advice, namesDevice: len(grew) > 0}
 }
 
-func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
+func leakRow(v *verdict.Verdict, h ledger.Holding, nameDevice bool) Row {
+	o := v.Outcome
 	row := Row{Amount: h.Amount, Each: h.Each, API: h.Site.API, Frames: framesOf(h.Site)}
 	if h.Kind.IsHandle() {
 		row.Handle = h.Kind.String()
@@ -97,14 +99,11 @@ func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
 	if test := h.Site.TestFunction(); o.WholeSuite && test != "" {
 		remark("in %s", Function(stack.Frame{Function: test}))
 	}
-	switch {
-	case o.Runs == 1:
-	case h.Runs() == o.Runs:
-		remark("grows every run")
-	case h.Runs() == 1:
-		remark("grew once in %d runs", o.Runs)
-	default:
-		remark("grew in %d of %d runs", h.Runs(), o.Runs)
+	if trend := trendRemark(v.Trend(&h), o.Runs); trend != "" {
+		remark("%s", trend)
+	}
+	if excuse := voidExcuse(h); excuse != "" {
+		remark("%s, and a leak since it does not level off", excuse)
 	}
 	if h.Kind == ledger.Graphed {
 		remark("allocated by a graph's launch; destroying the graph does not free it")
@@ -121,11 +120,58 @@ func leakRow(o *outcome.Outcome, h ledger.Holding, nameDevice bool) Row {
 	if h.Stray {
 		remark("a stray: made on a thread or goroutine that this check did not start")
 	}
+	if h.Candidates != nil && (h.Stray || o.WholeSuite) {
+		remark("it may belong to any of %s", List(possibleOwners(h)))
+	}
 	return row
 }
 
+// trendRemark is "" where the runs show nothing.
+func trendRemark(t verdict.Trend, runs int) string {
+	switch {
+	case runs == 1 || t.Grew == 0:
+		return ""
+	case t.Grew == runs:
+		return "grows every run"
+	case t.Grew == 1:
+		return fmt.Sprintf("grew once in %d runs", runs)
+	case t.Shape == verdict.Growing:
+		return fmt.Sprintf("grew in %d of %d runs, and in each of the last %d", t.Grew, runs, ledger.TellingRuns)
+	}
+	return fmt.Sprintf("grew in %d of %d runs", t.Grew, runs)
+}
+
+// voidExcuse says what a leak would have been taken for, had it stopped growing. It is "" for most.
+func voidExcuse(h ledger.Holding) string {
+	switch {
+	case h.Use == known.Code:
+		return "code that CUDA loads on first use"
+	case h.Use.IsOverhead() && h.Site.Library != nil:
+		return h.Site.Library.Name + "'s own"
+	case h.Use.IsOverhead():
+		return "a pool's slabs"
+	case h.InnerWarmup:
+		return "what an inner check's warm-up kept"
+	}
+	return ""
+}
+
+// levelsOffAfter returns the last run that added to any of some leaks, and whether all of them stopped growing then.
+func levelsOffAfter(v *verdict.Verdict, leaks []ledger.Holding) (lastRun int, levelsOff bool) {
+	for _, h := range leaks {
+		trend := v.Trend(&h)
+		if trend.Shape != verdict.LevelledOff {
+			return 0, false
+		}
+		lastRun = max(lastRun, trend.Last)
+	}
+	return lastRun, len(leaks) > 0
+}
+
 // leakAdvice is the most specific next step that fits every one of the leaks.
-func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
+func leakAdvice(v *verdict.Verdict, leaks []ledger.Holding) string {
+	o := v.Outcome
+	lastRun, levelsOff := levelsOffAfter(v, leaks)
 	all := func(is func(ledger.Holding) bool) bool {
 		return !slices.ContainsFunc(leaks, func(h ledger.Holding) bool { return !is(h) })
 	}
@@ -136,9 +182,18 @@ func leakAdvice(o *outcome.Outcome, leaks []ledger.Holding) string {
 		return "Free it before its context ends."
 	case o.Injection != nil && o.Injection.Site != nil:
 		return "Free it before returning that error."
+	case o.WholeSuite && all(func(h ledger.Holding) bool { return h.Candidates != nil }):
+		return "Free it. To learn which test leaks it, have shared workers run each job under pprof.Do with " +
+			"gpumemtest.Context(t), or run with -parallel 1."
 	case o.WholeSuite:
 		return "Free it, or pass IgnoreLeak to CheckMain if it is meant to last."
-	case o.Runs > 1 && all(func(h ledger.Holding) bool { return h.Runs() > 1 }):
+	case levelsOff:
+		return fmt.Sprintf("It levels off after run %d, so use Warmup(%d) if it is a cache, and otherwise free it.",
+			lastRun, o.Warmups+lastRun)
+	case all(func(h ledger.Holding) bool { return h.Use.IsOverhead() }):
+		return "Close what each run makes and keeps, such as a pool, a backend or a compiled model; " +
+			"if a cache is still filling, raise Warmup."
+	case o.Runs > 1 && all(func(h ledger.Holding) bool { return v.Trend(&h).Grew > 1 }):
 		return "Free it: it grows from run to run."
 	case all(func(h ledger.Holding) bool { return h.Kind.IsHandle() && h.Site.Caller() != "" }):
 		library := leaks[0].Site.Caller()

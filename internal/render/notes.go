@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/gpumem/gpumem/internal/goruntime"
-	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/verdict"
@@ -32,6 +31,14 @@ func Notes(v *verdict.Verdict) []string {
 	return notesOn(v)
 }
 
+// SuiteNotes is the notes that a package which passes still prints: those that may point to a fault.
+func SuiteNotes(v *verdict.Verdict) []string {
+	n := &noteList{verdict: v, outcome: v.Outcome}
+	n.driverMisuses()
+	n.overhead()
+	return n.texts
+}
+
 // Log joins notes into one message.
 func Log(notes []string) string { return "gpumem: " + strings.Join(notes, "\n  ") }
 
@@ -53,8 +60,9 @@ func notesOn(v *verdict.Verdict) []string {
 	n.gaugeMode()
 	n.finalizers()
 	n.injection()
+	n.driverMisuses()
 	n.warmUp()
-	n.libraries()
+	n.overhead()
 	n.leftOut()
 	n.driver()
 	n.traffic()
@@ -63,20 +71,6 @@ func notesOn(v *verdict.Verdict) []string {
 	n.processGrowth()
 	n.caveats()
 	return n.texts
-}
-
-// reportsLeak reports whether the notes follow a leak, beside which "not a leak" would read as a contradiction.
-func (n *noteList) reportsLeak() bool {
-	return n.verdict.Has(verdict.Leak) || n.verdict.Has(verdict.Growth)
-}
-
-// keptf adds a note on memory that is kept, and ends it by saying that this counts for nothing.
-func (n *noteList) keptf(format string, args ...any) {
-	ending := "; not a leak"
-	if n.reportsLeak() {
-		ending = "; that is not counted above"
-	}
-	n.add(fmt.Sprintf(format, args...) + ending)
 }
 
 func (n *noteList) gaugeMode() {
@@ -107,36 +101,6 @@ func (n *noteList) injection() {
 	}
 }
 
-func (n *noteList) warmUp() {
-	ending := ": a one-time cost, not a leak"
-	if n.reportsLeak() {
-		ending = ", which is not counted above"
-	}
-	// What levelled off is left out: the command words the caches that its second run finds.
-	kept := n.verdict.Alive.Where(func(h verdict.Holding) bool { return h.Excuse == verdict.WarmUp && !h.LevelledOff })
-	if len(kept) > 0 {
-		n.addf("warm-up kept %v (%s)%s", Total(kept), Where(kept[0].Site), ending)
-	}
-	if bytes := verdict.Bytes(n.verdict.Gauged.WithExcuse(verdict.WarmUp)); bytes > 0 {
-		n.addf("warm-up kept %s%s", Bytes(bytes), ending)
-	}
-}
-
-func (n *noteList) libraries() {
-	byLibrary := map[*known.Library][]ledger.Holding{}
-	for _, h := range n.verdict.Alive.WithExcuse(verdict.Slab, verdict.LibrarysOwn) {
-		byLibrary[h.Site.Library] = append(byLibrary[h.Site.Library], h)
-	}
-	if slabs := byLibrary[nil]; len(slabs) > 0 { // those of the user's own Pools
-		n.keptf("a pool took %v for its slabs (%s)", Total(slabs), Where(slabs[0].Site))
-	}
-	for _, library := range known.Libraries {
-		if own := byLibrary[library]; len(own) > 0 {
-			n.keptf("%s keeps %v for itself (%s)", library.Name, Total(own), Where(own[0].Site))
-		}
-	}
-}
-
 func (n *noteList) leftOut() {
 	if left := n.outcome.LeftOut; left != (ledger.Tally{}) {
 		n.addf("left out %s, and %s of copies, from goroutines or threads that this check did not start; "+
@@ -154,10 +118,6 @@ func (n *noteList) driver() {
 			size = "about " + About(bytes)
 		}
 		n.keptf("CUDA started device %d's primary context, of %s", device, size)
-	}
-	if code := o.LoadedCode; code.Count > 0 {
-		n.keptf("CUDA loaded %s of code on first use, in %s, and keeps it",
-			About(code.Bytes), Count(code.Count, "module"))
 	}
 	for _, s := range o.Stacks {
 		n.keptf("launching %s made the driver grow each thread's stack from %s to %s, "+
@@ -209,6 +169,9 @@ func (n *noteList) caveats() {
 	}
 	if o.NotWaited != nil {
 		n.addf("a kernel's error may show only later: %s", Doubt(o.NotWaited))
+	}
+	if o.GraceWasCut {
+		n.addf("it waited only %v for late frees, since Go gives a fuzzing process a second to exit", outcome.WorkerGrace)
 	}
 	if o.Pending != nil {
 		n.add(Doubt(o.Pending))

@@ -6,16 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// PackageDir is where go test started the binary. Call it before a test can change that.
-var PackageDir = sync.OnceValue(func() string {
-	dir, _ := os.Getwd() // without it, paths are printed whole
-	return dir
-})
+// PackageDir is where go test started the binary, read before any test can change that.
+// Without it, paths are printed whole.
+var PackageDir, _ = os.Getwd()
 
 // openable is a source file as an editor finds it: by its name if it is the package's,
 // as go test prints it, and else by its whole path.
@@ -23,7 +20,7 @@ func openable(file string) string {
 	if !filepath.IsAbs(file) {
 		file = untrimmed(file)
 	}
-	if filepath.Dir(file) == PackageDir() {
+	if filepath.Dir(file) == PackageDir {
 		return filepath.Base(file)
 	}
 	return file
@@ -32,7 +29,7 @@ func openable(file string) string {
 // untrimmed undoes -trimpath for the user's module and for the module cache.
 func untrimmed(file string) string {
 	if inModule, ok := strings.CutPrefix(file, stack.MainModule()+"/"); ok {
-		for dir := PackageDir(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		for dir := PackageDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 				return filepath.Join(dir, inModule)
 			}

@@ -35,6 +35,12 @@ void sim_notify_context(int created, struct context *context) {
 	notify(RESOURCE, created ? 1 : 2, (void *[]){context, NULL, NULL});
 }
 
+void sim_notify_code(int loaded, const struct object *library) {
+	static const char code[4096];
+	struct { uint32_t id; size_t size; const char *code; } module = {library->base >> 3, sizeof code, code};
+	notify(RESOURCE, loaded ? 6 : 7, (void *[]){library->library.loaded_in, NULL, &module});
+}
+
 static int subscribe(word *handle, subscriber f) {
 	if (callback || sim_has_fault("cupti-taken")) return TAKEN;
 	silent = sim_has_fault("cupti-silent");

@@ -12,6 +12,7 @@
 //
 //   - lagging-frees: a pool counts what cuMemFree took back as used, until it is trimmed.
 //   - slow-graphs: cuMemGetAddressRange does not know a graph's memory between a launch and a wait for the context.
+//   - separate-devices: cuMemGetAddressRange does not know the memory of another device than the context's.
 //   - fatal-handles: a query about a kernel or an array that has ended aborts the process.
 package simcuda
 

@@ -73,6 +73,7 @@ int sim_library_load(word *out, const char *ptx) { return load(out, ptx, NULL, N
 int sim_module_unload(word handle) {
 	struct object *module = sim_find(handle, MODULE);
 	if (!module) return INVALID_HANDLE;
+	if (module->library.loaded_in) sim_notify_code(0, module);
 	while (module->prev && module->prev->type == KERNEL && module->prev->owner == module) sim_delete(module->prev);
 	return sim_delete(module);
 }
@@ -133,6 +134,10 @@ int sim_launch_ex(const struct launch *l, word function) {
 	if (!l->grid[0] || !l->grid[1] || !l->grid[2] || !threads || threads > MAX_THREADS) return INVALID_VALUE;
 	for (unsigned i = 0; i < l->count; i++)
 		if (l->attributes[i].id == RECORDS_EVENT) TRY(sim_event_record(l->attributes[i].event, l->stream, 0));
+	if (!k->owner->context && !k->owner->library.loaded_in) { // a library's code is loaded at its first launch
+		k->owner->library.loaded_in = s->context;
+		sim_notify_code(1, k->owner);
+	}
 	if (s->owner) return OK;
 	if ((size_t)k->kernel.local > s->context->stack) TRY(sim_limit_set(0, k->kernel.local));
 	if (k->kernel.traps) s->context->faulting = LAUNCH_FAILED;

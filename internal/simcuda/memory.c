@@ -102,6 +102,7 @@ int sim_address_range(word *base, size_t *size, word address) {
 	struct object *o = sim_find_within(address, 1, PLAIN | POOLED | GRAPHED);
 	if (!o || (o->type == GRAPHED && !o->graphed.live)) return NOT_FOUND;
 	if (o->type == GRAPHED && sim_devices[o->device].graph_running && sim_has_fault("slow-graphs")) return NOT_FOUND;
+	if (o->device != c->device && sim_has_fault("separate-devices")) return NOT_FOUND;
 	if (base) *base = o->base;
 	if (size) *size = o->size;
 	return OK;

@@ -88,6 +88,7 @@ struct object {
 		struct { size_t bytes; int references; } block;
 		struct { size_t used, lagging, reserved, keep; int busy, destroyed, on_host; } pool;
 		struct { size_t steps; int broken, auto_free; } graph;
+		struct { struct context *loaded_in; } library;
 		struct { int local, shared, traps, parameters; unsigned char widths[64]; } kernel;
 	};
 };
@@ -109,6 +110,7 @@ static inline size_t round_up(size_t n, size_t step) { return (n + step - 1) / s
 // cupti.c
 int sim_has_fault(const char *name);
 void sim_notify_context(int created, struct context *);
+void sim_notify_code(int loaded, const struct object *library);
 
 // hold.c
 int sim_hold_next_call(void), sim_is_held(int *), sim_let_go(void);

@@ -5,6 +5,7 @@
 #include "sim.h"
 
 #include <sys/mman.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 
 static struct mapping {
@@ -86,9 +87,17 @@ static ino_t file_of(int fd) {
 	return fstat(fd, &status) ? 0 : status.st_ino;
 }
 
+// Each export is a file of its own, so any descriptor of that file is a duplicate.
+static int is_open(struct export *e) {
+	if (file_of(e->fd) == e->file) return 1;
+	for (e->fd = 0; e->fd < FD_SETSIZE; e->fd++)
+		if (file_of(e->fd) == e->file) return 1;
+	return 0;
+}
+
 void sim_notice_closed(void) {
 	for (struct export **link = &exports, *e; (e = *link);) {
-		if (file_of(e->fd) == e->file) {
+		if (is_open(e)) {
 			link = &e->next;
 			continue;
 		}

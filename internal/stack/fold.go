@@ -66,7 +66,7 @@ func vendorOf(f Frame) string {
 
 // isCUDARuntime also knows a runtime that is linked statically, by names such as cudaMalloc that have no line.
 func isCUDARuntime(f Frame) bool {
-	if strings.HasPrefix(f.Library, "libcudart") || hasPrefix(f.Function, "libcudart_static", "__cudart") {
+	if known.IsRuntime(f.Library) || hasPrefix(f.Function, "libcudart_static", "__cudart") {
 		return true
 	}
 	rest, isCUDA := strings.CutPrefix(f.Function, "cuda")

@@ -57,7 +57,7 @@ func (s *Site) libraries() (files []string) {
 // Caller returns the shared library that called the driver or the CUDA runtime, or "".
 func (s *Site) Caller() string {
 	for _, file := range s.libraries() {
-		if !strings.HasPrefix(file, "libcudart") {
+		if !known.IsRuntime(file) {
 			return file
 		}
 	}
@@ -68,8 +68,11 @@ func (s *Site) Caller() string {
 // That decides how the memory counts, so this is the one use of symbols outside a report.
 func (s *Site) recognise() {
 	allocates := hasPrefix(s.API, "cuMemAlloc", "cuMemHost", "cuMemCreate")
-	beneath := known.Stack{Caller: s.Caller()}
+	var beneath known.Stack
 	for _, a := range s.native {
+		if beneath.Caller == "" && !known.IsRuntime(a.library()) {
+			beneath.Caller = a.library()
+		}
 		library := known.Of(a.library())
 		if s.Library == nil {
 			s.Library = library
@@ -78,8 +81,8 @@ func (s *Site) recognise() {
 			beneath.Functions = append(beneath.Functions, a.function())
 		}
 	}
-	if beneath.Functions != nil {
-		s.DeviceUse, s.PinnedUse = s.Library.Uses(beneath, strings.HasSuffix(s.API, "Async"))
+	if s.Library != nil {
+		s.Uses = s.Library.Uses(beneath, strings.HasSuffix(s.API, "Async"))
 	}
 }
 

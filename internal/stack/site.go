@@ -27,8 +27,8 @@ type Site struct {
 	Labelled      bool // it is beneath pprof.Do
 	Partial       bool // its Go frames are unknown, so it may stand for many lines of the program
 
-	Library              *known.Library // that it is beneath, if any
-	DeviceUse, PinnedUse known.Use      // what memory from here is for, to that library
+	Library *known.Library // that it is beneath, if any
+	Uses    known.Uses     // what comes from here is for, to that library
 
 	native []Address         // innermost first, from above the driver
 	calls  []goruntime.Frame // all Go frames

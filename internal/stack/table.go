@@ -137,7 +137,7 @@ func Join(inner, outer *Site) *Site {
 	}
 	table.joined[key] = &Site{
 		API: inner.API, Root: outer.Root,
-		Library: inner.Library, DeviceUse: inner.DeviceUse, PinnedUse: inner.PinnedUse,
+		Library: inner.Library, Uses: inner.Uses,
 		native: inner.native, calls: slices.Concat(inner.calls, outer.calls),
 	}
 	return table.joined[key]

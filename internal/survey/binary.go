@@ -35,7 +35,6 @@ var surveyed struct {
 //go:linkname surveyStart
 func surveyStart() bool {
 	surveyed.start.Do(func() {
-		render.PackageDir()
 		if surveyed.folder = resultFolder(os.Getenv(resultsVariable)); surveyed.folder == "" {
 			restartSwitchedOff()
 		}

@@ -31,7 +31,7 @@ func (s *testSurvey) confirm(plan check.Plan, first *verdict.Verdict, suspect bo
 			was, is := before[h.Site.Line()], after[h.Site.Line()]
 			shared := (beside || test.ParallelDepth() > 0) && h.Site.TestFunction() == ""
 			noMore := is.Count > 0 && is.Count <= was.Count && is.Bytes <= was.Bytes
-			h.LevelledOff = noMore && !shared && !h.TornDown && len(verdict.Suspects(o.Alive[i:i+1])) > 0
+			h.LevelledOff = noMore && !shared && !h.TornDown && len(verdict.Suspects(&ledger.Usage{Alive: o.Alive[i : i+1]})) > 0
 		}
 		if second = check.Judge(plan, o); len(second.Findings) == 0 && slices.ContainsFunc(second.Doubts, func(d verdict.Doubt) bool { return !usedNoGPU(d) }) {
 			why = repeatUnmeasured
@@ -43,10 +43,10 @@ func (s *testSurvey) confirm(plan check.Plan, first *verdict.Verdict, suspect bo
 		return first
 	}
 	repeated := map[string]bool{}
-	for _, h := range verdict.Suspects(o.Alive) {
+	for _, h := range verdict.Suspects(o.Usage) {
 		repeated[h.Site.Line()] = true
 	}
-	caches := slices.DeleteFunc(verdict.Suspects(first.Outcome.Alive), func(h ledger.Holding) bool {
+	caches := slices.DeleteFunc(verdict.Suspects(first.Outcome.Usage), func(h ledger.Holding) bool {
 		return repeated[h.Site.Line()]
 	})
 	if len(caches) > 0 {

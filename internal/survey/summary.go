@@ -142,7 +142,7 @@ func bySite(results []result, of func(result) []siteTotal) (lines []string) {
 			amount = render.Count(g.Count, g.Handle)
 		}
 		if g.File != "" {
-			place = fmt.Sprintf("  %s:%d", render.Line(strings.TrimPrefix(g.File, render.PackageDir()+string(filepath.Separator))), g.Line)
+			place = fmt.Sprintf("  %s:%d", render.Line(strings.TrimPrefix(g.File, render.PackageDir+string(filepath.Separator))), g.Line)
 		}
 		lines = append(lines, "  "+amount+"  "+g.Function+place, "      in "+someTests(g.tests))
 	}

@@ -35,7 +35,7 @@ func TestSummaryCountsEachTestOnce(t *testing.T) {
 
 func TestSummaryAddsUpEachSiteAndKeepsItsSectionsInOrder(t *testing.T) {
 	at := func(line, count int, bytes int64) siteTotal {
-		file := filepath.Join(render.PackageDir(), "load.go")
+		file := filepath.Join(render.PackageDir, "load.go")
 		return siteTotal{Function: "p.load", File: file, Line: line, Count: count, Bytes: bytes}
 	}
 	streams := siteTotal{Function: "p.open", Handle: "stream", Count: 2}

@@ -29,7 +29,7 @@ func (t *Tracer) release(c *call) {
 	if c.row.kind.IsHandle() {
 		t.forget(c, id)
 	}
-	freed := t.ledger.Free(c.row.kind, id, c.Tick, t.rootOf(c))
+	freed := t.ledger.Free(c.row.kind, id, c.Tick, c.Root)
 	t.noteFree(freed, false)
 }
 

@@ -148,16 +148,34 @@ func (t *Tracer) confirm(s *ledger.Scope, waited bool) (gone int) {
 	if len(byContext) == 0 {
 		return 0
 	}
+	var missing []ledger.Allocation
 	t.visit(slices.Collect(maps.Keys(byContext)), func(ctx cuda.Context, _ *context) {
-		missing := slices.DeleteFunc(byContext[ctx], func(a ledger.Allocation) bool {
-			_, err := t.driver.GetAll(ctx, "cuMemGetAddressRange_v2", cuda.Out, cuda.Out, a.Address)
-			return cuda.Code(err) != cuda.NotFound
-		})
-		if len(missing) > 0 {
-			gone += t.settle(missing)
-		}
+		missing = append(missing, t.notFoundIn(ctx, byContext[ctx])...)
 	})
-	return gone
+	if len(missing) == 0 {
+		return 0
+	}
+
+	// A live pointer of another device may not be found either, and a pool's or a graph's memory can be on another
+	// device than its stream. So every device is asked, and the entry stands unless its own was among them.
+	asked := map[int]bool{}
+	busy := t.EachDevice(func(ctx cuda.Context, device int, _ []uintptr) {
+		asked[device] = true
+		missing = t.notFoundIn(ctx, missing)
+	})
+	missing = slices.DeleteFunc(missing, func(a ledger.Allocation) bool { return !asked[a.Device] })
+	if busy != nil || len(missing) == 0 {
+		return 0
+	}
+	return t.settle(missing)
+}
+
+// notFoundIn must run in a visit. It reuses the slice.
+func (t *Tracer) notFoundIn(ctx cuda.Context, all []ledger.Allocation) []ledger.Allocation {
+	return slices.DeleteFunc(all, func(a ledger.Allocation) bool {
+		_, err := t.driver.GetAll(ctx, "cuMemGetAddressRange_v2", cuda.Out, cuda.Out, a.Address)
+		return cuda.Code(err) != cuda.NotFound
+	})
 }
 
 // settle frees allocations in the ledger, and counts those whose free the trace has really missed.

@@ -55,9 +55,10 @@ func (c *call) setStream(s uintptr) {
 	}
 }
 
-// idOf is a handle's id in the ledger. Each context numbers its texture and surface objects from 1.
+// idOf is a handle's id in the ledger. Some kinds have small numbers, which each context may use.
 func (c *call) idOf(handle uintptr) uintptr {
-	if handle != 0 && (c.row.kind == ledger.Texture || c.row.kind == ledger.Surface) {
+	isNumbered := c.row.kind == ledger.Texture || c.row.kind == ledger.Surface || c.row.kind == ledger.Code
+	if handle != 0 && isNumbered {
 		return handle<<40 ^ c.Context
 	}
 	return handle

@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/trace/hook"
 )
@@ -24,12 +23,17 @@ func (c *call) findCaller() {
 	}
 }
 
-// identify fills in who is calling, from where, and on which device.
-func (t *Tracer) identify(c *call) {
+// findSite is findCaller, with the place of the call.
+func (c *call) findSite() {
 	c.Site, c.identified = c.site(), true
 	if !c.queued {
 		c.Who = c.Site.Who()
 	}
+}
+
+// identify fills in who is calling, from where, and on which device.
+func (t *Tracer) identify(c *call) {
+	c.findSite()
 	if !t.delegations.isEmpty() {
 		t.asDelegate(c)
 	}
@@ -56,14 +60,14 @@ func (t *Tracer) locate(c *call) {
 	}
 }
 
-// rootOf returns what the calling goroutine is for: all that a free needs to know of its stack.
-func (t *Tracer) rootOf(c *call) goruntime.Root {
-	switch {
-	case c.queued:
-		return goruntime.OtherRoot
-	case !t.delegations.isEmpty():
+// identifyFree fills in all that a release needs: its site, and what the calling goroutine is for.
+func (t *Tracer) identifyFree(c *call) {
+	if !t.delegations.isEmpty() {
 		t.identify(c)
-		return c.Root
+		return
 	}
-	return stack.MyRoot()
+	c.Site = c.site()
+	if !c.queued {
+		c.Root = c.Site.Root
+	}
 }

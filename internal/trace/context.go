@@ -15,6 +15,7 @@ type context struct {
 	ended     bool
 	announced bool         // a notice told of its creation, so one will tell of its end
 	green     atomic.Bool  // it stands for a green context, whose resources are the primary one's
+	primary   atomic.Bool  // a retain has started it
 	unclaimed atomic.Bool  // it is new, and no report has it yet
 	stackSet  atomic.Int64 // the stack limit that the program last set
 }
@@ -123,12 +124,16 @@ func (t *Tracer) contextEnding(c *call) {
 			}
 		}
 	})
-	c.findCaller()
 	isGreen := state != nil && state.green.Load()
 	if !isGreen {
-		t.ledger.Teardown(c.Context, c.Root)
+		c.row = contextEnd
+		c.findSite()
+		t.ledger.Teardown(&c.Call)
 	}
 }
+
+// contextEnd stands for the function of that notice, which may be a destroy, a release or a reset.
+var contextEnd = &row{api: "the end of a context"}
 
 // forgetUnannounced drops the contexts whose end may go unannounced, so that we never
 // use a stale handle. One that still lives is learned again from its next event.
@@ -149,6 +154,7 @@ func (t *Tracer) retainPrimary(c *call) {
 	}
 	isFirst := state.unclaimed.Swap(false)
 	if isFirst {
+		state.primary.Store(true)
 		t.identify(c)
 		t.ledger.StartedPrimary(&c.Call)
 	}

@@ -20,12 +20,15 @@ type footprint struct {
 	start *audit
 	base  ownMemory
 	doubt *doubt.Doubt
+
+	lastRise int64
+	contexts map[cuda.Context]int64 // what the calls that made them added
 }
 
 func (f *footprint) addDoubt(cause doubt.Cause) { f.doubt = cmp.Or(f.doubt, doubt.Of(cause)) }
 
 func (t *Tracer) startFootprint(s *ledger.Scope) *footprint {
-	f := &footprint{scope: s}
+	f := &footprint{scope: s, contexts: map[cuda.Context]int64{}}
 	t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
 		t.meter.Trim(ctx, device, pools) // or idle memory from earlier would hide a rise
 		counters := t.meter.Read(ctx, device, nil, cuda.Proof)
@@ -67,13 +70,26 @@ func (t *Tracer) sampleFootprints(c *call) {
 		}
 		if now == nil {
 			f.addDoubt(doubt.NoOwnFigure)
-		} else if now.riseSince(f.base) > f.Peak {
+			continue
+		}
+		rise := now.riseSince(f.base)
+		f.noteContext(c, rise)
+		if rise > f.Peak {
 			t.setPeak(f, c.Context, now)
 		}
 	}
 }
 
-// setPeak records a new peak, and how much of it was asked for or lies idle in pools. It runs in a callback.
+// noteContext takes the rise in a call that made a context for that context's size.
+func (f *footprint) noteContext(c *call, rise int64) {
+	madeContext := c.result == 0 && (c.row.action == createContext || c.row.action == retainPrimary)
+	if madeContext && rise > f.lastRise {
+		f.contexts[c.Context] = rise - f.lastRise
+	}
+	f.lastRise = rise
+}
+
+// setPeak records a new peak, and what it is made of. It runs in a callback.
 func (t *Tracer) setPeak(f *footprint, ctx cuda.Context, own ownMemory) {
 	f.Footprint = outcome.Footprint{Peak: own.riseSince(f.base)}
 	for device := range own {
@@ -85,6 +101,10 @@ func (t *Tracer) setPeak(f *footprint, ctx cuda.Context, own ownMemory) {
 		reserved := counters.Reserved() - then.driver.Reserved()
 		f.Asked += max(askedDirectly+askedOfPools, 0)
 		f.InPools += max(reserved-askedOfPools, 0)
+		f.Code += max(held.Code-then.ledger.Code, 0)
+	}
+	for _, handle := range t.liveContexts() {
+		f.Code += f.contexts[handle]
 	}
 }
 

@@ -52,7 +52,7 @@ func (t *Tracer) recentOwnMemory() ownMemory {
 // findProcessGrowth fills in how the process's memory has changed since the first measured run began.
 func (w *scopeWatch) findProcessGrowth(o *outcome.Outcome, end *audit) {
 	mayLeak := func(h ledger.Holding) bool { return !h.Use.IsOverhead() }
-	mayBeShown := w.footprint != nil || slices.ContainsFunc(o.Alive, mayLeak) || o.Warmed
+	mayBeShown := w.footprint != nil || slices.ContainsFunc(o.Alive, mayLeak) || o.Warmed || o.Runs > 1
 	if w.base == nil || !mayBeShown {
 		return // which spares a plain check that passes the slow call of NVML
 	}

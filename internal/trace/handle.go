@@ -56,7 +56,9 @@ func (t *Tracer) notified(c *call, e *hook.Event) {
 	case e.ID == cuda.ContextEnding:
 		t.contextEnding(c)
 	case e.ID == cuda.ModuleLoaded:
-		t.moduleLoaded(c, int(e.CodeBytes), e.Loading)
+		t.moduleLoaded(c, uintptr(e.Module), int(e.CodeBytes), e.Loading)
+	case e.ID == cuda.ModuleUnloading:
+		t.moduleUnloading(c, uintptr(e.Module))
 	}
 }
 
@@ -72,6 +74,10 @@ func (t *Tracer) returned(c *call) {
 	if c.result != 0 {
 		t.failed(c)
 		return
+	}
+	if c.row.releases {
+		t.identifyFree(c)
+		t.recentFrees.add(c)
 	}
 	switch c.row.action {
 	case allocate:
@@ -150,27 +156,15 @@ func (t *Tracer) returned(c *call) {
 	}
 }
 
-// failed handles a call that returned an error. A release that fails is told to the ledger, as a leak's likely cause.
+// failed handles a call that returned an error.
 func (t *Tracer) failed(c *call) {
-	kind := c.row.kind
-	switch c.row.action {
-	case endCapture:
-		// These errors end the capture all the same.
-		if c.result == cuda.CaptureInvalid || c.result == cuda.CaptureUnjoined || c.result == cuda.CaptureThread {
-			t.endCapture(c)
-		}
-		return
-	case unmapBlocks, releaseBlock:
-		t.changeBlocks(c)
-		return
-	case endContext:
-		kind = ledger.Context
-	case release, releaseAsync, endGreenContext:
-	default:
-		return
-	}
-	if id := c.idOf(c.arg(handle)); id != 0 {
-		c.Site = c.site()
-		t.ledger.FreeFailed(&c.Call, kind, id, c.result)
+	endsCaptureAnyway := c.result == cuda.CaptureInvalid || c.result == cuda.CaptureUnjoined ||
+		c.result == cuda.CaptureThread
+	switch {
+	case c.row.releases:
+		t.identify(c)
+		t.refused(c)
+	case c.row.action == endCapture && endsCaptureAnyway:
+		t.endCapture(c)
 	}
 }

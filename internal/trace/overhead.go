@@ -29,7 +29,18 @@ func (t *Tracer) stackLimits(contexts []cuda.Context) map[cuda.Context]stackLimi
 	return limits
 }
 
+// hasPrimary reports whether a primary context that the program started is still alive on a device.
+func (t *Tracer) hasPrimary(device int) bool {
+	for _, c := range t.knownContexts() {
+		if c.device == device && c.primary.Load() {
+			return true
+		}
+	}
+	return false
+}
+
 func (w *scopeWatch) findOverheads(o *outcome.Outcome) {
+	o.Primaries = slices.DeleteFunc(o.Primaries, func(device int) bool { return !w.hasPrimary(device) })
 	if len(o.Kernels) > 0 || w.missedDetails() {
 		w.findStackGrowth(o)
 	}

@@ -99,6 +99,5 @@ func (t *Tracer) allocateAsync(c *call) {
 }
 
 func (t *Tracer) releaseAsync(c *call) {
-	c.Root = t.rootOf(c)
 	t.submit(c, &step{op: stepFree, id: c.arg(handle)})
 }

@@ -48,6 +48,7 @@ type row struct {
 	gated     bool             // it ends something that we may be using
 
 	api       string // the name without its version
+	releases  bool   // its flags have hook.Releases
 	perThread bool   // the twin, to which stream 0 means the thread's own
 }
 

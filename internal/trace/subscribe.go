@@ -38,6 +38,7 @@ func (t *Tracer) matchRows() error {
 			r = row{name: name, action: unknown}
 		}
 		r.api = unversioned(name)
+		r.releases = r.flags()&hook.Releases != 0
 		r.perThread = name != fullName
 		t.rows[id] = &r
 		reported[name] = true
@@ -93,7 +94,7 @@ func (t *Tracer) enableCallbacks(subscriber uintptr) error {
 		return err
 	}
 	_ = enable(cuda.DomainState, cuda.StateFatal) // older versions lack it, and healthy notices silence anyway
-	for _, id := range []int{cuda.ContextCreated, cuda.ContextEnding, cuda.ModuleLoaded} {
+	for _, id := range []int{cuda.ContextCreated, cuda.ContextEnding, cuda.ModuleLoaded, cuda.ModuleUnloading} {
 		if err := enable(cuda.DomainResource, id); err != nil {
 			return err
 		}

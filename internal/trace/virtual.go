@@ -40,20 +40,11 @@ func newVirtual() virtual {
 	}
 }
 
-// changeBlocks follows a call that adds or drops handles or mappings. It is also for a drop that failed.
+// changeBlocks follows a call that adds or drops handles or mappings.
 func (t *Tracer) changeBlocks(c *call) {
 	t.noticeClosed()
-	touched := t.touchBlocks(c)
-	if len(touched) == 0 {
-		return
-	}
-	c.Site = c.site()
-	for _, id := range touched {
-		if c.result != 0 {
-			t.ledger.FreeFailed(&c.Call, ledger.Virtual, id, c.result)
-		} else {
-			t.ledger.Free(ledger.Virtual, id, c.Tick, c.Site.Root)
-		}
+	for _, id := range t.touchBlocks(c) {
+		t.ledger.Free(ledger.Virtual, id, c.Tick, c.Root)
 	}
 }
 
@@ -74,7 +65,7 @@ func (t *Tracer) createBlock(c *call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if c.arg(value32) == cuda.HandleDescriptor {
-		b.origin = t.descriptors[int(c.arg(other))].block
+		b.origin = t.exportedBlock(int(c.arg(other)))
 	}
 	if b.origin != nil {
 		b.origin.exports++

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/outcome"
 )
 
 // Excuse is why something that is still alive is no leak.
@@ -16,6 +17,7 @@ const (
 	WarmUp               // a cache that filled before the measured runs
 	Slab                 // a pool hands it out in blocks
 	LibrarysOwn          // a known library keeps it for itself
+	Code                 // CUDA loaded it on first use
 	Ignored              // the user said so
 	Known                // the baseline has a record of its function's leaks
 	MaybeAnothers        // it may be another test's
@@ -38,25 +40,27 @@ type rule struct {
 	applies func(*Limits, *ledger.Holding) bool
 	effect  Effect
 
-	// outgrew, if set, reports whether the holding has grown past what the excuse covers. It then has the other effect.
-	outgrew     func(*Verdict, *ledger.Holding) bool
-	effectGrown Effect
+	// unless, if set, reports whether the excuse does not cover the holding. It then has the effect otherwise.
+	unless    func(*Verdict, *ledger.Holding) bool
+	otherwise Effect
 }
 
 // excuses is the one place that decides what is a leak. The first row that applies gives a holding its excuse.
 // That goes for the ledger's holdings, for the parts of what the gauge reads, and for a Counter's growth.
 //
+// A row whose effect is Kept never applies to a holding that keepsGrowing. The later rows then decide, so the user's
+// word still holds, and with none it is a leak.
+//
 // The table reads ledger.Facts. The ledger acts on two of them itself: overhead and what a warm-up made are in no
-// budget (entry.countsFor), reclaim does not wait for them (Left), the driver is not asked to confirm them
-// (Allocations), and overhead does not pass to an outer check (concernsOuter). If one of the first three rows
-// comes to make a holding a leak, look at those too.
+// budget (entry.countsFor), and unless they may be growth, reclaim does not wait for them (entry.isWorthReclaiming).
 var excuses = []rule{
-	{excuse: Slab, applies: isSlab, effect: Kept, outgrew: hidesItsBlocks, effectGrown: InDoubt},
+	{excuse: Slab, applies: isSlab, effect: Kept, unless: hidesItsBlocks, otherwise: InDoubt},
 	{excuse: LibrarysOwn, applies: isLibrarysOwn, effect: Kept},
+	{excuse: Code, applies: isCode, effect: Kept},
 	{excuse: WarmUp, applies: isCache, effect: Kept},
 	{excuse: Ignored, applies: isIgnored, effect: Permitted},
 	{excuse: MaybeAnothers, applies: mayBeAnothers, effect: InDoubt},
-	{excuse: Known, applies: hasRecord, effect: Permitted, outgrew: exceedsItsRecord, effectGrown: Leaked},
+	{excuse: Known, applies: hasRecord, effect: Permitted, unless: exceedsItsRecord, otherwise: Leaked},
 	{excuse: None, applies: always, effect: Leaked},
 }
 
@@ -66,7 +70,8 @@ func isSlab(_ *Limits, h *ledger.Holding) bool {
 
 func isLibrarysOwn(_ *Limits, h *ledger.Holding) bool { return h.Use == known.Kept }
 
-// isCache needs no rule for growth: what a measured run adds to a cache is another holding.
+func isCode(_ *Limits, h *ledger.Holding) bool { return h.Use == known.Code }
+
 func isCache(_ *Limits, h *ledger.Holding) bool { return h.Warm || h.LevelledOff }
 
 func isIgnored(l *Limits, h *ledger.Holding) bool {
@@ -93,8 +98,10 @@ func hidesItsBlocks(v *Verdict, h *ledger.Holding) bool {
 
 func exceedsItsRecord(v *Verdict, h *ledger.Holding) bool { return v.exceeding[h.Site.UsersFunction()] }
 
-func (l *Limits) ruleFor(h *ledger.Holding) *rule {
-	i := slices.IndexFunc(excuses, func(r rule) bool { return r.applies(l, h) })
+func (v *Verdict) ruleFor(h *ledger.Holding) *rule {
+	i := slices.IndexFunc(excuses, func(r rule) bool {
+		return r.applies(&v.Limits, h) && (r.effect != Kept || !v.keepsGrowing(h))
+	})
 	return &excuses[i]
 }
 
@@ -117,8 +124,8 @@ func (v *Verdict) excuse(alive ...ledger.Holding) (judged Holdings) {
 			continue // it went with its context, so there is nothing to keep
 		}
 		effect := r.effect
-		if r.outgrew != nil && r.outgrew(v, h) {
-			effect = r.effectGrown
+		if r.unless != nil && r.unless(v, h) {
+			effect = r.otherwise
 		}
 		judged = append(judged, Holding{*h, r.excuse, effect})
 	}
@@ -126,8 +133,10 @@ func (v *Verdict) excuse(alive ...ledger.Holding) (judged Holdings) {
 }
 
 // Suspects returns the holdings that are leaks unless an option or a record excuses them.
-func Suspects(alive []ledger.Holding) []ledger.Holding {
-	return new(Verdict).excuse(alive...).WithEffect(Leaked)
+func Suspects(u *ledger.Usage) []ledger.Holding {
+	v := &Verdict{Outcome: &outcome.Outcome{Usage: u}}
+	v.findTrends()
+	return v.excuse(u.Alive...).WithEffect(Leaked)
 }
 
 // Where returns the holdings of which something is true.

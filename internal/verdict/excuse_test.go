@@ -198,7 +198,7 @@ func TestOnlyThePartOfTheGaugeWithoutAnExcuseIsGrowth(t *testing.T) {
 
 func TestCounterMayGrowByExactlyTheNewWorkspaces(t *testing.T) {
 	fresh, warm := memory(fill, 8, facts{Use: known.Kept}), memory(fill, 1, facts{Use: known.Kept, Warm: true})
-	fresh.Site.PinnedUse, warm.Site.PinnedUse = known.Kept, known.Kept
+	fresh.Site.Uses.Workspace, warm.Site.Uses.Workspace = true, true
 	for grown, want := range map[int64]string{-1: "passes", 0: "passes", 7: "fails", 8: "passes", 9: "fails"} {
 		o := leaving(fresh, warm)
 		o.Counters = []outcome.Counter{{Before: 100, After: 100 + grown}}
@@ -209,9 +209,9 @@ func TestCounterMayGrowByExactlyTheNewWorkspaces(t *testing.T) {
 }
 
 func TestSuspectsAreWhatOnlyTheUserCanExcuse(t *testing.T) {
-	suspects := Suspects([]ledger.Holding{
+	suspects := Suspects(leaving(
 		memory(fill, 1, facts{Warm: true}), memory(fill, 2, facts{}), memory(fill, 4, facts{Shared: true}),
-	})
+	).Usage)
 	if got := Bytes(suspects); got != 2 {
 		t.Errorf("they hold %d B", got)
 	}

@@ -2,7 +2,8 @@
 //
 // A broken limit is a finding, and fails the test. A limit that could not be measured is a doubt, and skips it.
 // Everything that is still alive gets one excuse, or none, from the table in excuse.go, and only that
-// table decides what is a leak. A verdict is plain data: this package measures nothing, and render words it.
+// table decides what is a leak. trend.go says when growth voids an excuse.
+// A verdict is plain data: this package measures nothing, and render words it.
 package verdict
 
 import (
@@ -32,6 +33,7 @@ type Verdict struct {
 	Finalized []ledger.Share
 
 	exceeding map[string]bool // the functions that leak more than their record
+	trends
 }
 
 // Kind is a sort of finding.
@@ -76,6 +78,7 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	for i := range o.Misuses {
 		v.find(Finding{Kind: Misuse, Index: i})
 	}
+	v.findTrends()
 	v.judgeLedger()
 	v.judgeBudgets()
 	v.judgeFinalizers()

@@ -112,9 +112,7 @@ func (v *Verdict) judgeCounters() {
 // runs, through their own allocators. Their counters include those, and not what NVIDIA's libraries take.
 func (v *Verdict) workspaces() (bytes int64) {
 	for _, h := range v.Alive.WithExcuse(Slab, LibrarysOwn) {
-		// PinnedUse tells that a site is beneath a library's own use, even where its device memory is a slab.
-		forItself := h.Site.PinnedUse == known.Kept && !known.IsNVIDIA(h.Site.Caller())
-		if forItself && h.Kind.OnDevice() && !h.Warm {
+		if h.Site.Uses.Workspace && h.Kind.OnDevice() && !h.Warm {
 			bytes += h.Bytes
 		}
 	}

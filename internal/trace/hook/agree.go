@@ -51,6 +51,7 @@ func _(e Event, c C.gpumem_event) {
 	_ = equal[unsafe.Offsetof(e.Injected)-unsafe.Offsetof(c.injected)]
 	_ = equal[unsafe.Offsetof(e.Untraced)-unsafe.Offsetof(c.untraced)]
 	_ = equal[unsafe.Offsetof(e.Loading)-unsafe.Offsetof(c.loading)]
+	_ = equal[unsafe.Offsetof(e.Module)-unsafe.Offsetof(c.module)]
 	_ = equal[unsafe.Offsetof(e.CodeBytes)-unsafe.Offsetof(c.size)]
 	_ = equal[unsafe.Offsetof(e.Queued)-unsafe.Offsetof(c.queued)]
 	_ = equal[unsafe.Offsetof(e.NativeThread)-unsafe.Offsetof(c.native_thread)]

@@ -39,9 +39,15 @@ static int finish_failure(const gpumem_cupti_call *c, const gpumem_function *f) 
 	return 1;
 }
 
+// Walking the C stack is slow. Of a release, only one that was refused is worth it.
+static int may_show_stack(const gpumem_event *e, const gpumem_function *f) {
+	if (!f) return e->domain == GPUMEM_RESOURCE_DOMAIN && e->id != GPUMEM_MODULE_UNLOADING && !e->loading;
+	return (f->flags & GPUMEM_SHOWS_STACK) || ((f->flags & GPUMEM_RELEASES) && e->result);
+}
+
 // Hands an event to Go, now or through the queue. f is null for a notice. Returns the answer to a question.
 static int deliver(gpumem_event *e, const gpumem_function *f) {
-	int shows_stack = f && (f->flags & GPUMEM_SHOWS_STACK);
+	int shows_stack = may_show_stack(e, f);
 	gpumem_stack stack = gpumem_current_stack(shows_stack);
 	if (stopped) return 0; // the walk has found exit on the stack
 	if (shows_stack || !stack.may_enter_go) e->stack = stack.id;
@@ -133,8 +139,11 @@ static void notice(int domain, uint32_t id, const void *data) {
 	if (domain == GPUMEM_RESOURCE_DOMAIN) {
 		const gpumem_cupti_resource *resource = data;
 		e.context = resource->context;
-		if (id == GPUMEM_MODULE_LOADED) {
+		if (id == GPUMEM_MODULE_LOADED || id == GPUMEM_MODULE_UNLOADING) {
 			if (e.untraced || !resource->module) return;
+			e.module = resource->module->id;
+		}
+		if (id == GPUMEM_MODULE_LOADED) {
 			e.params = (uintptr_t)resource->module->cubin;
 			e.size = resource->module->size;
 		}

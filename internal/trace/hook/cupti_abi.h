@@ -8,8 +8,9 @@
 enum {
 	GPUMEM_DRIVER_DOMAIN = 1,
 	GPUMEM_RESOURCE_DOMAIN = 3,
-	GPUMEM_MODULE_LOADED = 6, // an id in the resource domain
-	GPUMEM_ENTER = 0,         // the site of a callback that comes before its call
+	GPUMEM_MODULE_LOADED = 6,    // an id in the resource domain
+	GPUMEM_MODULE_UNLOADING = 7, // likewise
+	GPUMEM_ENTER = 0,            // the site of a callback that comes before its call
 	GPUMEM_OUT_OF_MEMORY = 2,
 	GPUMEM_IDS = 2048, // more than the driver domain has
 };

@@ -49,6 +49,7 @@ typedef struct gpumem_event {
 	uint64_t tick;
 	uintptr_t context, thread, stack, params, symbol;
 	bool injected, untraced, loading;
+	uint32_t module;
 	uint64_t size;
 
 	// Only for those that are queued.

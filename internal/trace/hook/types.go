@@ -76,14 +76,15 @@ type Event struct {
 	Tick       uint64
 	Context    uintptr
 	Thread     uintptr
-	Stack      uintptr // for Frames; 0 unless the function ShowsStack or the thread could not enter Go
+	Stack      uintptr // for Frames; 0 unless a report may show it, or the thread could not enter Go
 	Params     uintptr // CUPTI's struct of a call's parameters, or the code of a module that was loaded
 	Symbol     uintptr // the name of a launched kernel, or the text of CUPTI's error
 	Injected   bool    // the answer to its question was that the call should fail
 
 	// For a notice.
-	Untraced  bool // gpumem's own call caused it
-	Loading   bool // it comes from a call that Loads
+	Untraced  bool   // gpumem's own call caused it
+	Loading   bool   // it comes from a call that Loads
+	Module    uint32 // CUPTI's id for it
 	CodeBytes uint64
 
 	// For an event that was queued. It is handled later, and perhaps on another goroutine.

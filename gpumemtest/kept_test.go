@@ -1,0 +1,269 @@
+//go:build linux && cgo
+
+package gpumemtest_test
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
+)
+
+// slabs makes allocations that a pool hands a block of, and so are kept.
+type slabs struct {
+	g    *cudatest.GPU
+	pool *gpumemtest.Pool
+	live []uintptr
+}
+
+func newSlabs(t *testing.T, g *cudatest.GPU) *slabs {
+	s := &slabs{g: g, pool: gpumemtest.NewPool("arena")}
+	t.Cleanup(func() {
+		for len(s.live) > 0 {
+			s.freeOldest()
+		}
+	})
+	return s
+}
+
+func (s *slabs) take() uintptr {
+	slab := s.g.Alloc(4 * MiB)
+	s.pool.Alloc(slab, 16)
+	s.pool.Free(slab)
+	return slab
+}
+
+func (s *slabs) add() { s.live = append(s.live, s.take()) }
+
+func (s *slabs) freeOldest() {
+	s.g.Free(s.live[0])
+	s.live = s.live[1:]
+}
+
+// script measures a run for each word, after so many warm-ups. In a word, + calls add and - calls remove.
+func script(t *testing.T, warmups int, text string, add, remove func(), opts ...gpumemtest.Option) gpumemtest.Report {
+	t.Helper()
+	words := strings.Fields(text)
+	opts = append(opts, gpumemtest.Warmup(warmups), gpumemtest.Runs(len(words)-warmups))
+	return measure(t, func() {
+		for _, step := range words[0] {
+			if do := map[rune]func(){'+': add, '-': remove}[step]; do != nil {
+				do()
+			}
+		}
+		words = words[1:]
+	}, opts...)
+}
+
+func TestKeptMemoryIsALeakOnlyWhileItGoesOnGrowing(t *testing.T) {
+	g := cudatest.Open(t)
+	for name, c := range map[string]struct {
+		warmups int
+		script  string
+		leaked  gpumemtest.Bytes
+		says    string
+	}{
+		"every run":           {1, "+ + + +", 12 * MiB, "grows every run"},
+		"with no warm-up":     {0, "+ + +", 12 * MiB, "a pool's slabs, and a leak"},
+		"only at the end":     {1, "+ . . + + +", 12 * MiB, "grew in 3 of 5 runs, and in each of the last 3"},
+		"beside a turnover":   {1, "++ -++ -++ -++ -++", 16 * MiB, "grows every run"},
+		"only in the warm-up": {1, "+ . . .", 0, "; not a leak"},
+		"it levels off":       {1, "+ + + + + + + . . . .", 0, "levels off after run 6, as Warmup(7) would show; not a leak"},
+		"a full cache":        {0, "+ + + + -+ -+ -+ -+", 0, "levels off after run 4, as Warmup(4) would show; not a leak"},
+		"one is replaced":     {1, "+ -+ -+ -+", 0, "; not a leak"},
+		"one run":             {0, "+", 0, "Run with Warmup(1) and Runs(3) would tell"},
+		"two after a warm-up": {1, "+ + +", 0, "grew by 8 MiB in 2 allocations after the warm-up, and Runs(3) would tell"},
+		"every other run":     {1, ". . + . + . +", 0, "grew in 3 of 6 runs, last in run 6, and more Runs would tell"},
+		"every fourth run":    {0, ". . . + . . . + . .", 0, "more Runs would tell"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSlabs(t, g)
+			r := script(t, c.warmups, c.script, s.add, s.freeOldest)
+			equal(t, "Leaked", r.Leaked, c.leaked)
+			if c.leaked > 0 {
+				fails(t, r, c.says, "(*slabs).take")
+			} else {
+				passes(t, r)
+				notes(t, r, c.says, "for its slabs (kept_test.go:")
+			}
+			if !strings.Contains(c.says, "not a leak") {
+				omits(t, r, "not a leak")
+			}
+		})
+	}
+}
+
+func TestGrowthCountsFromWhicheverLine(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	depth := 0
+	elsewhere := func() { depth++; recurse(depth, func() { s.add() }) }
+	fails(t, script(t, 0, "+ + +", elsewhere, nil), "leaked 12 MiB", "grows every run")
+	s = newSlabs(t, s.g)
+	passes(t, script(t, 0, "+ + + -+ -+ -+", elsewhere, s.freeOldest))
+}
+
+func TestUsersWordHoldsForGrowth(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	const take = "github.com/gpumem/gpumem/gpumemtest_test.(*slabs).take"
+	grow := func(opt gpumemtest.Option) gpumemtest.Report { return script(t, 1, "+ + + +", s.add, nil, opt) }
+	for _, opt := range (options{gpumemtest.IgnoreLeak(take), gpumemtest.MaxLeak(12 * MiB)}) {
+		r := grow(opt)
+		passes(t, r)
+		omits(t, r, "not a leak")
+	}
+	fails(t, grow(gpumemtest.MaxLeak(12*MiB-1)), "leaked 12 MiB")
+	fails(t, grow(gpumemtest.IgnoreHandles(take)), "leaked 12 MiB")
+}
+
+func TestGrowthIsJudgedAfterReclaim(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	drop := func() { runtime.AddCleanup(new(*int), s.g.Free, s.take()) }
+	passes(t, script(t, 1, "+ + + +", drop, nil))
+	empty := gpumemtest.ReclaimWith(func() {
+		for len(s.live) > 0 {
+			s.freeOldest()
+		}
+	})
+	passes(t, script(t, 1, "+ + + +", s.add, nil, empty))
+	fails(t, script(t, 1, ". . + + +", func() { drop(); s.add() }, nil), "leaked 12 MiB")
+}
+
+func TestBurstOfFreesHidesNoGrowth(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	freeEveryOther := func() {
+		for i := len(s.live) - 1; i > 0; i -= 2 {
+			s.g.Free(s.live[i])
+			s.live = slices.Delete(s.live, i, i+1)
+		}
+	}
+	fails(t, script(t, 0, "++ ++ ++ -+", s.add, freeEveryOther), "leaked 16 MiB")
+}
+
+func TestInnerCheckHidesNoGrowth(t *testing.T) {
+	g := cudatest.Open(t)
+	s := newSlabs(t, g)
+	fails(t, measure(t, func() { gpumemtest.Run(t, s.add) }, gpumemtest.Runs(3)), "leaked 12 MiB")
+	ignore := gpumemtest.IgnoreLeak("github.com/gpumem/gpumem/gpumemtest_test.(*slabs).add")
+	passes(t, measure(t, func() { gpumemtest.Run(t, s.add, ignore) }, gpumemtest.Runs(3)))
+
+	fillsANewCache := func() { script(t, 1, "+ .", func() { g.Buffer(5) }, nil) }
+	fails(t, measure(t, fillsANewCache, gpumemtest.Runs(3)), "leaked 15 B", "an inner check's warm-up")
+	passes(t, measure(t, fillsANewCache))
+}
+
+func TestSharedWorkersGrowthIsADoubt(t *testing.T) {
+	s, do := newSlabs(t, cudatest.Open(t)), worker(t)
+	closeOther := openElsewhere(func() {})
+	_, err := gpumemtest.Measure(func() { do(s.add) }, gpumemtest.Runs(3), gpumemtest.Grace(0))
+	couldNotMeasure(t, err, "12 MiB in 3 allocations", "may belong to any of")
+	passes(t, script(t, 0, "+ . +", func() { do(s.add) }, nil))
+	equal(t, "the other check's error", closeOther().err, nil)
+}
+
+func TestGaugeModeSeesSlabsGrow(t *testing.T) {
+	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T) {
+		s := newSlabs(t, cudatest.Open(t))
+		fails(t, script(t, 1, "+ + + +", s.add, nil), "grew by 12 MiB")
+		levelled := script(t, 1, "+ + . .", s.add, nil)
+		passes(t, levelled)
+		notes(t, levelled, "a pool took 4 MiB for its slabs; it levels off after run 1")
+		passes(t, script(t, 1, "+ + + +", func() { runtime.AddCleanup(new(*int), s.g.Free, s.take()) }, nil))
+	})
+}
+
+func TestLeakThatLevelsOffLateGetsItsWarmup(t *testing.T) {
+	g := cudatest.Open(t)
+	const text = "+ + + + + + + . . . . . ."
+	add := func() { g.Buffer(16 * MiB) }
+	r := script(t, 1, text, add, nil)
+	fails(t, r, "leaked 96 MiB", "grew in 6 of 12 runs", "levels off after run 6, so use Warmup(7)")
+	if strings.Contains(r.Failure, "from run to run") || strings.Contains(r.Failure, "does not level off") {
+		t.Error(r.Failure)
+	}
+	passes(t, script(t, 7, text, add, nil))
+
+	// The process's memory stops growing, and the leak does not.
+	r = script(t, 0, "+- - - - - -", add, func() { g.Buffer(1) })
+	fails(t, r, "grows every run")
+	omits(t, r, "levels off")
+}
+
+func TestUnexplainedGrowthLeavesNothingCalledNoLeak(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		hide := func() { g.Source.Untraced(func() { g.Buffer(16 * MiB) }) }
+		r := script(t, 1, "+ - - -", func() { g.Buffer(1) }, hide)
+		notes(t, r, "warm-up kept 1 B", "does not level off")
+		omits(t, r, "not a leak")
+	})
+}
+
+// loadLibrary returns a CUlibrary whose code the driver has had to load.
+func loadLibrary(g *cudatest.GPU) (library uintptr, launch func()) {
+	library = g.Make("cuLibraryLoadData", g.String(cudatest.Kernels), 0, 0, 0, 0, 0, 0)
+	return library, func() {
+		get := "cuLibraryGetKernel"
+		if g.Simulated {
+			get = "cuModuleGetFunction"
+		}
+		g.Launch(g.Make(get, library, g.String("nothing")), 0, 1, 1)
+		g.Call("cuCtxSynchronize")
+	}
+}
+
+func TestLazilyLoadedCode(t *testing.T) {
+	g := cudatest.Open(t)
+	var unused []func()
+	for range 6 {
+		library, launch := loadLibrary(g)
+		defer g.Call("cuLibraryUnload", library)
+		unused = append(unused, launch)
+	}
+	launchAnother := func() { unused[0](); unused = unused[1:] }
+
+	before := gpumemtest.TakeSnapshot(t)
+	once := script(t, 1, "+ .", launchAnother, nil)
+	passes(t, once)
+	notes(t, once, "of code in 1 module on first use, and keeps it (kept_test.go:", "; not a leak")
+	equal(t, "the diff", gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t)), "")
+
+	growing := script(t, 0, "+ + +", launchAnother, nil)
+	fails(t, growing, "leaked 3 lazily loaded modules", "code that CUDA loads on first use")
+	equal(t, "Leaked", growing.Leaked, 0)
+
+	unloaded := measure(t, func() {
+		library, launch := loadLibrary(g)
+		launch()
+		g.Call("cuLibraryUnload", library)
+	}, gpumemtest.Runs(12))
+	passes(t, unloaded)
+	omits(t, unloaded, "keeps")
+
+	loadAndLaunch := func() { _, launch := loadLibrary(g); launch() }
+	fails(t, measure(t, loadAndLaunch, gpumemtest.Runs(3)), "leaked 3 modules on")
+	ignore := gpumemtest.IgnoreHandles("github.com/gpumem/gpumem/gpumemtest_test.loadLibrary")
+	passes(t, measure(t, loadAndLaunch, gpumemtest.Runs(3), ignore))
+}
+
+func TestContextThatEndedIsNeitherKeptNorUnexplained(t *testing.T) {
+	pass := want{Status: "PASS"}
+	children(t, map[string]scenario{
+		"one of its own": {pass, func(t *testing.T, g *cudatest.GPU) {
+			r := measure(t, func() { g.Call("cuCtxDestroy_v2", g.NewContext(0)) }, gpumemtest.MaxFootprint(MiB))
+			fails(t, r, "MiB for contexts, code and kernel stacks", " 0 B unexplained")
+		}},
+	})
+	t.Run("the primary one", func(t *testing.T) {
+		cudatest.Child(t, pass, func(t *testing.T) {
+			g := cudatest.OpenBare(t)
+			omits(t, measure(t, func() {
+				g.Call("cuDevicePrimaryCtxRetain", cuda.Out, 0)
+				g.Call("cuDevicePrimaryCtxRelease_v2", 0)
+			}), "primary context")
+		})
+	})
+}

@@ -1,0 +1,96 @@
+package gpumemtest_test
+
+import (
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/suite/cudatest"
+)
+
+// besideAnother has a shared worker do a job while the checks of two parallel subtests are open.
+func besideAnother(t *testing.T, job func(), first, second options) {
+	do := worker(t)
+	var open, done sync.WaitGroup
+	open.Add(2)
+	done.Add(1)
+	for name, opts := range map[string]options{"first": first, "second": second} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			gpumemtest.Check(t, append(opts, gpumemtest.Grace(0))...)
+			open.Done()
+			open.Wait()
+			if name == "first" {
+				do(job)
+				done.Done()
+			}
+			done.Wait()
+		})
+	}
+}
+
+func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
+	two := []string{"-test.parallel=2"}
+	const report = "gpumem: leaked 3 KiB in 1 allocation"
+	once := func(t *testing.T, output string) { equal(t, "the reports", strings.Count(output, report), 1) }
+	failed := want{
+		Flags: two, Status: "PASS", Exit: 1, Then: once, Omits: []string{"--- FAIL"},
+		Says: []string{"unowned_test.go:", "it may belong to any of", "/first and ", "-parallel 1"},
+	}
+	underMain, twice, noRoot := failed, failed, failed
+	underMain.Env = []string{"SUITE_OPTIONS=no grace"}
+	twice.Flags = []string{"-test.parallel=2", "-test.count=2"}
+	twice.Then = func(t *testing.T, output string) { equal(t, "the reports", strings.Count(output, report), 2) }
+	noRoot.Status, noRoot.Omits = "FAIL", nil
+	passed := want{Flags: two, Status: "PASS", Omits: []string{"gpumem: leaked"}}
+
+	leaks := func(first, second options) func(*testing.T, *cudatest.GPU) {
+		return func(t *testing.T, g *cudatest.GPU) { besideAnother(t, func() { g.Alloc(3 * KiB) }, first, second) }
+	}
+	most := func(bytes gpumemtest.Bytes) options { return options{gpumemtest.MaxLeak(bytes)} }
+	ignore := options{gpumemtest.IgnoreLeak("github.com/gpumem/gpumem/gpumemtest_test.worker.func1")}
+	children(t, map[string]scenario{
+		"and no test":           {failed, leaks(nil, nil)},
+		"once under CheckMain":  {underMain, leaks(nil, nil)},
+		"in each pass":          {twice, leaks(nil, nil)},
+		"past both limits":      {failed, leaks(most(KiB), most(KiB))},
+		"not within their sum":  {passed, leaks(most(2*KiB), most(KiB))},
+		"not if one permits it": {passed, leaks(nil, most(3*KiB))},
+		"not if one ignores it": {passed, leaks(ignore, nil)},
+		"not if it is freed later": {passed, func(t *testing.T, g *cudatest.GPU) {
+			besideAnother(t, func() { g.Buffer(3 * KiB) }, nil, nil)
+		}},
+		"nor by a finalizer": {passed, func(t *testing.T, g *cudatest.GPU) {
+			owner := new(*int)
+			t.Cleanup(func() { owner = nil })
+			besideAnother(t, func() { runtime.AddCleanup(owner, g.Free, g.Alloc(3*KiB)) }, nil, nil)
+		}},
+		"whatever other tests have permitted": {failed, func(t *testing.T, g *cudatest.GPU) {
+			for _, opts := range []options{most(GiB), nil} {
+				t.Run("", func(t *testing.T) { leaks(opts, nil)(t, g) })
+			}
+		}},
+		"or the last test, if Go has no root": {noRoot, func(t *testing.T, g *cudatest.GPU) {
+			goruntime.TestParents.Fail()
+			leaks(nil, nil)(t, g)
+		}},
+		"not what replaced a warm-up's": {passed, func(t *testing.T, g *cudatest.GPU) {
+			do, closeOther := worker(t), openElsewhere(func() {})
+			defer closeOther()
+			var buffer uintptr
+			replace := func() { g.Free(buffer); buffer = g.Alloc(3 * KiB) }
+			t.Run("", func(t *testing.T) {
+				gpumemtest.Run(t, func() { do(replace) }, gpumemtest.Warmup(1), gpumemtest.Grace(0))
+			})
+		}},
+		"nor what only Measure saw": {passed, func(t *testing.T, g *cudatest.GPU) {
+			do, closeOther := worker(t), openElsewhere(func() {}, gpumemtest.Grace(0))
+			defer closeOther()
+			_, err := gpumemtest.Measure(func() { do(func() { g.Alloc(3 * KiB) }) }, gpumemtest.Grace(0))
+			couldNotMeasure(t, err, "may belong to any of")
+		}},
+	})
+}

@@ -1,0 +1,64 @@
+package env
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A test of configuration may call os.Clearenv, and never put the environment back.
+// That must not change the device, nor end GPUMEM_DEVICE=gpu or an update in silence.
+
+// atStart is the environment that the process started with.
+var atStart = os.Environ()
+
+// pinned holds the values of the variables that Pin has read, by their names.
+var pinned sync.Map
+
+// Pin is for gpumem's first use. The device that was asked for then is what a cleared environment stands for.
+func Pin() {
+	for _, name := range []string{"GPUMEM_DEVICE", "GPUMEM_CUPTI"} {
+		pinned.Store(name, get(name))
+	}
+}
+
+// get is os.Getenv, but for a variable that went with the rest of the environment.
+func get(name string) string {
+	value, isSet := os.LookupEnv(name)
+	if isSet {
+		return value
+	}
+	earlier := earlierValue(name)
+	if earlier != "" && wasCleared() {
+		return earlier
+	}
+	return ""
+}
+
+func earlierValue(name string) string {
+	if value, ok := pinned.Load(name); ok {
+		return value.(string)
+	}
+	i := slices.IndexFunc(atStart, func(setting string) bool { return strings.HasPrefix(setting, name+"=") })
+	if i < 0 {
+		return ""
+	}
+	return atStart[i][len(name+"="):]
+}
+
+// wasCleared reports whether most of the first variables are gone. A test may well set PATH or HOME again.
+func wasCleared() bool {
+	now := map[string]bool{}
+	for _, setting := range os.Environ() { // LookupEnv would put each in the key of go test's cache
+		name, _, _ := strings.Cut(setting, "=")
+		now[name] = true
+	}
+	left := 0
+	for _, setting := range atStart {
+		if name, _, _ := strings.Cut(setting, "="); now[name] {
+			left++
+		}
+	}
+	return 2*left <= len(atStart)
+}

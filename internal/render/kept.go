@@ -1,0 +1,132 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/verdict"
+)
+
+// This file words what is kept. It says "not a leak" only where the runs have shown that nothing goes on growing.
+
+// reportsLeak reports whether the notes follow a leak.
+func (n *noteList) reportsLeak() bool {
+	return n.verdict.Has(verdict.Leak) || n.verdict.Has(verdict.Growth)
+}
+
+// allLevel reports whether nothing is left that could be a leak, not even out of the ledger's sight.
+func (n *noteList) allLevel() bool { return n.verdict.AllLevel() && !n.grewOutOfSight() }
+
+// keptf adds a note on memory that cannot grow, or has stopped.
+func (n *noteList) keptf(format string, args ...any) {
+	var ending string
+	if n.reportsLeak() {
+		ending = "; that is not counted above"
+	} else if n.allLevel() {
+		ending = "; not a leak"
+	}
+	n.add(fmt.Sprintf(format, args...) + ending)
+}
+
+func (n *noteList) warmUp() {
+	// What levelled off is left out: the command words the caches that its second run finds.
+	kept := n.verdict.Alive.Where(func(h verdict.Holding) bool { return h.Excuse == verdict.WarmUp && !h.LevelledOff })
+	gauged := verdict.Bytes(n.verdict.Gauged.WithExcuse(verdict.WarmUp))
+	if len(kept) == 0 && gauged <= 0 {
+		return
+	}
+	var ending string
+	if n.reportsLeak() {
+		ending = ", which is not counted above"
+	} else if n.allLevel() {
+		ending = ": a one-time cost, not a leak"
+	}
+	if len(kept) > 0 {
+		n.addf("warm-up kept %v (%s)%s", Total(kept), Where(kept[0].Site), ending)
+	}
+	if gauged > 0 {
+		n.addf("warm-up kept %s%s", Bytes(gauged), ending)
+	}
+}
+
+// overhead notes what pools, libraries and CUDA keep, with the evidence that there is.
+func (n *noteList) overhead() {
+	o := n.outcome
+	for _, k := range n.verdict.Keepings() {
+		what := whoKeeps(k)
+		switch t := k.Trend; {
+		case t.Shape == verdict.Flat:
+			n.keptf("%s", what)
+		case t.Shape == verdict.LevelledOff:
+			n.keptf("%s; it levels off after run %d, as Warmup(%d) would show", what, t.Last, o.Warmups+t.Last)
+		case t.Shape == verdict.Growing && n.reportsLeak():
+			n.addf("%s; that is not counted above", what)
+		case o.Runs >= ledger.TellingRuns:
+			n.addf("%s; it grew in %d of %d runs, last in run %d, and more Runs would tell whether it levels off",
+				what, t.Grew, o.Runs, t.Last)
+		case o.Warmups > 0:
+			n.addf("%s; it grew by %s after the warm-up, and Runs(%d) would tell whether that is a leak",
+				what, amountKept(addedByRuns(k.Holdings)), ledger.TellingRuns)
+		default:
+			n.addf("%s; Run with Warmup(1) and Runs(%d) would tell whether it grows", what, ledger.TellingRuns)
+		}
+	}
+}
+
+func addedByRuns(holdings []ledger.Holding) []ledger.Holding {
+	return slices.DeleteFunc(slices.Clone(holdings), func(h ledger.Holding) bool { return h.Warm && !h.InnerWarmup })
+}
+
+// whoKeeps is the holder, the amount and the user's line.
+func whoKeeps(k verdict.Keeping) string {
+	amount := amountKept(k.Holdings)
+	var text string
+	switch {
+	case k.Library != nil:
+		text = fmt.Sprintf("%s keeps %s for itself", k.Library.Name, amount)
+	case k.Use == known.Code:
+		text = fmt.Sprintf("CUDA loaded %s on first use, and keeps it", amount)
+	default:
+		text = fmt.Sprintf("a pool took %s for its slabs", amount)
+	}
+	// What the measured runs added says most, unless a library's own thread made it.
+	candidates := slices.Concat(addedByRuns(k.Holdings), k.Holdings)
+	if candidates[0].Site == nil {
+		return text
+	}
+	i := slices.IndexFunc(candidates, func(h ledger.Holding) bool {
+		_, has := h.Site.UsersLine()
+		return has
+	})
+	return fmt.Sprintf("%s (%s)", text, Where(candidates[max(i, 0)].Site))
+}
+
+// amountKept takes the holdings of one holder.
+func amountKept(holdings []ledger.Holding) string {
+	switch {
+	case len(holdings) == 0:
+		return "a little"
+	case holdings[0].Site == nil: // only the gauge has seen it
+		return Bytes(verdict.Bytes(holdings))
+	case holdings[0].Use != known.Code:
+		return Total(holdings).String()
+	}
+	// A module that the runtime has loaded and launched from is there twice: as its handle, and as its code.
+	var bytes int64
+	var loaded, handles int
+	for _, h := range holdings {
+		bytes += h.CodeBytes
+		if h.Kind == ledger.Code {
+			loaded += h.Count
+		} else {
+			handles += h.Count
+		}
+	}
+	modules := Count(max(loaded, handles), "module")
+	if bytes == 0 {
+		return modules + " of code"
+	}
+	return About(bytes) + " of code in " + modules
+}
