@@ -2,6 +2,7 @@
 package gomlx
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"strings"
@@ -19,28 +20,34 @@ import (
 const tensorBytes = 4 * gpumemtest.MiB
 
 // allocator is the switch: with "cuda_async" or "platform", every buffer reaches the driver. "bfc" is XLA's own pool.
-var allocator = os.Getenv("XLA_ALLOCATOR")
+var allocator = cmp.Or(os.Getenv("XLA_ALLOCATOR"), "cuda_async")
 
 var backend backends.Backend
 
-func newModel(t *testing.T) *graph.Exec {
+func newBackend(t *testing.T) backends.Backend {
 	plugin := os.Getenv("XLA_PLUGIN")
 	if plugin == "" {
 		t.Skip("set XLA_PLUGIN to the path of XLA's CUDA plugin")
 	}
-	if backend == nil {
-		if allocator == "" {
-			allocator = "cuda_async"
-		}
-		xla.EnableAutoInstall(false)
-		options := pjrt.NamedValuesMap{"allocator": allocator, "preallocate": false, "memory_fraction": float32(0.05)}
-		var err error
-		backend, err = xla.NewWithOptions(plugin, options)
-		if err != nil {
-			t.Fatal(err)
-		}
+	xla.EnableAutoInstall(false)
+	options := pjrt.NamedValuesMap{"allocator": allocator, "preallocate": false, "memory_fraction": float32(0.05)}
+	made, err := xla.NewWithOptions(plugin, options)
+	if err != nil {
+		t.Fatal(err)
 	}
-	model := graph.MustNewExec(backend, func(x *graph.Node) *graph.Node { return graph.Sigmoid(graph.Add(x, x)) })
+	return made
+}
+
+func compile(on backends.Backend) *graph.Exec {
+	return graph.MustNewExec(on, func(x *graph.Node) *graph.Node { return graph.Sigmoid(graph.Add(x, x)) })
+}
+
+// newModel returns a model on the package's backend, which lasts until the test's end.
+func newModel(t *testing.T) *graph.Exec {
+	if backend == nil {
+		backend = newBackend(t)
+	}
+	model := compile(backend)
 	t.Cleanup(model.Finalize)
 	return model
 }
@@ -61,7 +68,18 @@ func TestCleanTest(t *testing.T) {
 func TestCleanBlock(t *testing.T) {
 	model := newModel(t)
 	block := func() { predictAndFree(model) }
-	gpumemtest.Run(t, block, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.MaxPeak(8*tensorBytes))
+	gpumemtest.Run(t, block, gpumemtest.Warmup(1), gpumemtest.Runs(10), gpumemtest.MaxPeak(8*tensorBytes))
+}
+
+func TestBackendForEachRequest(t *testing.T) {
+	newModel(t)
+	gpumemtest.Run(t, func() {
+		own := newBackend(t)
+		defer own.Finalize()
+		model := compile(own)
+		defer model.Finalize()
+		predictAndFree(model)
+	}, gpumemtest.Warmup(1), gpumemtest.Runs(10))
 }
 
 // caught stands for Run in the tests below, which are meant to find something.
@@ -85,6 +103,23 @@ func TestLeakIsCaught(t *testing.T) {
 	for _, kept := range history {
 		kept.MustFinalizeAll()
 	}
+}
+
+// XLA keeps an executable's code, and a backend's streams, for itself. Only their growth shows that they leak.
+func TestLeakedExecutablesAreCaught(t *testing.T) {
+	newModel(t)
+	caught(t, func() { predictAndFree(newModel(t)) }, "XLA's own, and a leak", gpumemtest.Runs(10))
+}
+
+func TestLeakedBackendsAreCaught(t *testing.T) {
+	newModel(t)
+	caught(t, func() {
+		own := newBackend(t)
+		t.Cleanup(own.Finalize) // too late for the check
+		model := compile(own)
+		defer model.Finalize()
+		predictAndFree(model)
+	}, "streams", gpumemtest.Runs(10))
 }
 
 func TestBrokenBudgetIsCaught(t *testing.T) {

@@ -3,14 +3,14 @@ package libtorch
 
 // #cgo LDFLAGS: -L${SRCDIR} -Wl,-rpath,${SRCDIR} -lshim
 // #include <stdint.h>
-// void *shim_filled(int64_t side), *shim_product(void *a, void *b);
+// void *shim_filled(int64_t side), *shim_product(void *a, void *b), *shim_nonzero(void *a);
 // void shim_scale(void *a, double factor), shim_drop(void *a);
 // double shim_mean(void *a);
 import "C"
 
 import "unsafe"
 
-// Tensor is a square matrix on the GPU.
+// Tensor is a matrix on the GPU.
 type Tensor struct{ handle unsafe.Pointer }
 
 // Filled returns a matrix of halves.
@@ -18,6 +18,9 @@ func Filled(side int) Tensor { return Tensor{C.shim_filled(C.int64_t(side))} }
 
 // Times returns a matrix product.
 func (a Tensor) Times(b Tensor) Tensor { return Tensor{C.shim_product(a.handle, b.handle)} }
+
+// Nonzero returns the indices of the elements that are not zero.
+func (a Tensor) Nonzero() Tensor { return Tensor{C.shim_nonzero(a.handle)} }
 
 // Scale multiplies in place.
 func (a Tensor) Scale(factor float64) { C.shim_scale(a.handle, C.double(factor)) }

@@ -26,7 +26,7 @@ func TestCleanTest(t *testing.T) {
 
 func TestCleanBlock(t *testing.T) {
 	block := func() { forward().Drop() }
-	gpumemtest.Run(t, block, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.MaxPeak(3*tensorBytes))
+	gpumemtest.Run(t, block, gpumemtest.Warmup(1), gpumemtest.Runs(10), gpumemtest.MaxPeak(3*tensorBytes))
 }
 
 // caught stands for Run in the tests below, which are meant to find something.
@@ -45,6 +45,17 @@ func caught(t *testing.T, block func(), says string, opts ...gpumemtest.Option) 
 
 func TestLeakIsCaught(t *testing.T) {
 	caught(t, func() { forward() }, "leaked 12 MiB in 3 allocations", gpumemtest.Runs(3))
+}
+
+// Beneath nonzero libtorch keeps a pinned buffer for itself, but the result is the caller's.
+func TestNonzero(t *testing.T) {
+	input := Filled(side)
+	defer input.Drop()
+	gpumemtest.Run(t, func() { input.Nonzero().Drop() })
+	r, err := gpumemtest.Measure(func() { input.Nonzero() })
+	if err != nil || r.Leaked != 16*gpumemtest.MiB {
+		t.Errorf("want a leak of two indices for each element; got %v and %v", r.Err(), err)
+	}
 }
 
 func TestBrokenBudgetIsCaught(t *testing.T) {

@@ -9,6 +9,7 @@ static at::Tensor &tensor(void *handle) { return *static_cast<at::Tensor *>(hand
 extern "C" {
 void *shim_filled(int64_t side) { return new at::Tensor(at::full({side, side}, 0.5, at::device(at::kCUDA).dtype(at::kFloat))); }
 void *shim_product(void *a, void *b) { return new at::Tensor(tensor(a).mm(tensor(b))); }
+void *shim_nonzero(void *a) { return new at::Tensor(tensor(a).nonzero()); }
 void shim_scale(void *a, double factor) { tensor(a).mul_(factor); }
 double shim_mean(void *a) { return tensor(a).mean().item<double>(); }
 void shim_drop(void *a) { delete &tensor(a); }
