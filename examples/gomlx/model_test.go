@@ -85,10 +85,11 @@ func TestBackendForEachRequest(t *testing.T) {
 // caught stands for Run in the tests below, which are meant to find something.
 func caught(t *testing.T, block func(), says string, opts ...gpumemtest.Option) {
 	r, err := gpumemtest.Measure(block, append(opts, gpumemtest.Warmup(1))...)
+	poolHidesSome := allocator == "bfc" && errors.Is(err, gpumemtest.ErrUnavailable)
 	switch {
-	case allocator == "bfc" && errors.Is(err, gpumemtest.ErrUnavailable) && r.Err() == nil:
+	case poolHidesSome && r.Err() == nil:
 		t.Log(err)
-	case err != nil, !strings.Contains(r.Failure, says), !strings.Contains(r.Failure, "gomlx.predict "):
+	case err != nil && !poolHidesSome, !strings.Contains(r.Failure, says), !strings.Contains(r.Failure, "gomlx.predict "):
 		t.Errorf("want %q in predict; got %v and %v", says, r.Err(), err)
 	default:
 		t.Log(r.Err())
