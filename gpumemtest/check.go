@@ -79,7 +79,7 @@ func runFor(t testing.TB, plan check.Plan, f func()) Report {
 		return Report{}
 	}
 	check.Record(t, v)
-	check.NoteClaim(t, plan, v)
+	check.HandOn(t, plan, v)
 	r := newReport(v)
 	check.Tell(t, v, r.Notes)
 	return r

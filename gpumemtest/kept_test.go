@@ -74,6 +74,7 @@ func TestKeptMemoryIsALeakOnlyWhileItGoesOnGrowing(t *testing.T) {
 		"only in the warm-up": {1, "+ . . .", 0, "; not a leak"},
 		"it levels off":       {1, "+ + + + + + + . . . .", 0, "levels off after run 6, as Warmup(7) would show; not a leak"},
 		"a full cache":        {0, "+ + + + -+ -+ -+ -+", 0, "levels off after run 4, as Warmup(4) would show; not a leak"},
+		"full after one run":  {0, "+++++ -+ -+ -+", 0, "levels off after run 1, as Warmup(1) would show; not a leak"},
 		"one is replaced":     {1, "+ -+ -+ -+", 0, "; not a leak"},
 		"one run":             {0, "+", 0, "Run with Warmup(1) and Runs(3) would tell"},
 		"two after a warm-up": {1, "+ + +", 0, "grew by 8 MiB in 2 allocations after the warm-up, and Runs(3) would tell"},
@@ -129,7 +130,56 @@ func TestGrowthIsJudgedAfterReclaim(t *testing.T) {
 		}
 	})
 	passes(t, script(t, 1, "+ + + +", s.add, nil, empty))
-	fails(t, script(t, 1, ". . + + +", func() { drop(); s.add() }, nil), "leaked 12 MiB")
+}
+
+func TestGarbageCancelsNoGrowth(t *testing.T) {
+	for name, inLastRun := range map[string]bool{"a finalizer": true, "a hook": false} {
+		s, garbage := newSlabs(t, cudatest.Open(t)), []uintptr(nil)
+		free := func(all []uintptr) {
+			for _, slab := range all {
+				s.g.Free(slab)
+			}
+		}
+		run := 0
+		r := measure(t, func() {
+			run++
+			s.add()
+			if run <= 2 { // from the same line as the leak
+				garbage, s.live = append(garbage, s.live...), nil
+			}
+			if run == 5 && inLastRun {
+				done := make(chan struct{})
+				runtime.AddCleanup(new(*int), func(all []uintptr) { free(all); close(done) }, garbage)
+				garbage = nil
+				runtime.GC()
+				<-done
+			}
+		}, gpumemtest.Runs(5), gpumemtest.ReclaimWith(func() { free(garbage); garbage = nil }))
+		equal(t, "what leaked beside the frees of "+name, r.Leaked, 12*MiB)
+	}
+}
+
+func TestOnlyWhatGoesOnGrowingIsTheLeak(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	once := func() { s.add() }
+	equal(t, "what leaked", script(t, 0, "-+ + + +", s.add, once).Leaked, 16*MiB)
+
+	// An ignored line grows in each run, and another only in the last.
+	ignored := gpumemtest.IgnoreLeak("github.com/gpumem/gpumem/gpumemtest_test.recurse")
+	passes(t, script(t, 0, "+ + +-", func() { recurse(0, s.add) }, once, ignored))
+}
+
+func TestSlabsOfLeakedBlocksAreNotCountedToo(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	leak := func(bytes int64) func() {
+		return func() { s.add(); s.pool.Alloc(s.live[len(s.live)-1], bytes) }
+	}
+	r := script(t, 0, "+ + +", leak(3*MiB), nil, gpumemtest.MaxLeak(9*MiB))
+	passes(t, r)
+	notes(t, r, "it goes on growing, along with what this check permits")
+	fails(t, script(t, 0, "+ + +", leak(1), nil, gpumemtest.MaxLeak(3)), "a pool's slabs, and a leak")
+	once := func() { s.pool.Alloc(s.live[0], 4*MiB); s.pool.Alloc(s.live[1], 4*MiB) }
+	fails(t, script(t, 0, "-+ + +", s.add, once, gpumemtest.MaxLeak(8*MiB)), "a pool's slabs, and a leak")
 }
 
 func TestBurstOfFreesHidesNoGrowth(t *testing.T) {
@@ -148,7 +198,12 @@ func TestInnerCheckHidesNoGrowth(t *testing.T) {
 	s := newSlabs(t, g)
 	fails(t, measure(t, func() { gpumemtest.Run(t, s.add) }, gpumemtest.Runs(3)), "leaked 12 MiB")
 	ignore := gpumemtest.IgnoreLeak("github.com/gpumem/gpumem/gpumemtest_test.(*slabs).add")
-	passes(t, measure(t, func() { gpumemtest.Run(t, s.add, ignore) }, gpumemtest.Runs(3)))
+	around := func(opts ...gpumemtest.Option) gpumemtest.Report {
+		return measure(t, func() { gpumemtest.Run(t, s.add, opts...) }, gpumemtest.Runs(3))
+	}
+	passes(t, around(ignore, gpumemtest.Warmup(1)))
+	passes(t, around(gpumemtest.MaxLeak(4*MiB)))
+	fails(t, around(gpumemtest.IgnoreLeak("libother.so"), gpumemtest.MaxLeak(MiB)), "leaked 12 MiB")
 
 	fillsANewCache := func() { script(t, 1, "+ .", func() { g.Buffer(5) }, nil) }
 	fails(t, measure(t, fillsANewCache, gpumemtest.Runs(3)), "leaked 15 B", "an inner check's warm-up")
@@ -167,7 +222,7 @@ func TestSharedWorkersGrowthIsADoubt(t *testing.T) {
 func TestGaugeModeSeesSlabsGrow(t *testing.T) {
 	cudatest.Child(t, want{Env: withoutCUPTI, Status: "PASS"}, func(t *testing.T) {
 		s := newSlabs(t, cudatest.Open(t))
-		fails(t, script(t, 1, "+ + + +", s.add, nil), "grew by 12 MiB")
+		fails(t, script(t, 1, "+ + + +", s.add, nil), "grew by 12 MiB", "12 MiB of that is a pool's slabs")
 		levelled := script(t, 1, "+ + . .", s.add, nil)
 		passes(t, levelled)
 		notes(t, levelled, "a pool took 4 MiB for its slabs; it levels off after run 1")
@@ -190,6 +245,7 @@ func TestLeakThatLevelsOffLateGetsItsWarmup(t *testing.T) {
 	r = script(t, 0, "+- - - - - -", add, func() { g.Buffer(1) })
 	fails(t, r, "grows every run")
 	omits(t, r, "levels off")
+	omits(t, script(t, 0, "+ .", add, nil), "does not level off")
 }
 
 func TestUnexplainedGrowthLeavesNothingCalledNoLeak(t *testing.T) {
@@ -247,6 +303,28 @@ func TestLazilyLoadedCode(t *testing.T) {
 	fails(t, measure(t, loadAndLaunch, gpumemtest.Runs(3)), "leaked 3 modules on")
 	ignore := gpumemtest.IgnoreHandles("github.com/gpumem/gpumem/gpumemtest_test.loadLibrary")
 	passes(t, measure(t, loadAndLaunch, gpumemtest.Runs(3), ignore))
+}
+
+func TestModulesOfNVIDIAsLibrariesAreKeptUntilTheyGoOnGrowing(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		f := loadFramework(t, "libcufft.so.11", g.Driver, g.Context)
+		load := func() { f.call("framework_load", g.Driver.Symbol("cuModuleLoadData"), g.String(cudatest.Kernels)) }
+		once := measure(t, load)
+		passes(t, once)
+		notes(t, once, "CUDA loaded 1 module of code on first use")
+		fails(t, measure(t, load, gpumemtest.Runs(3)), "leaked 3 modules", "libcufft.so.11")
+		passes(t, measure(t, load, gpumemtest.Runs(3), gpumemtest.IgnoreLeak("libcufft.so")))
+	})
+}
+
+func TestSlabThatWentWithItsContextIsNoGrowth(t *testing.T) {
+	g, pool := cudatest.OnlySimulated(t), gpumemtest.NewPool("arena")
+	passes(t, measure(t, func() {
+		s := slabs{g: g.In(g.NewContext(0)), pool: pool}
+		s.take()
+		g.Call("cuCtxDestroy_v2", s.g.Context)
+	}, gpumemtest.Runs(3)))
 }
 
 func TestContextThatEndedIsNeitherKeptNorUnexplained(t *testing.T) {

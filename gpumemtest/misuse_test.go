@@ -1,3 +1,5 @@
+//go:build linux && cgo
+
 package gpumemtest_test
 
 import (
@@ -46,6 +48,14 @@ func TestEveryRefusedFreeIsANote(t *testing.T) {
 		g.Call("cuMemRelease", block)
 		_, _ = g.Try("cuMemRelease", block)
 	}), "second free")
+
+	// The address is live again, and the free fails for its bad stream.
+	g.Free(g.Alloc(MiB))
+	omits(t, measure(t, func() {
+		address := g.Alloc(MiB)
+		_, _ = g.Try("cuMemFreeAsync", address, 0x1234)
+		g.Free(address)
+	}), "second free")
 }
 
 func TestRefusedFreeGoesToItsOwnCheckOnce(t *testing.T) {
@@ -55,6 +65,10 @@ func TestRefusedFreeGoesToItsOwnCheckOnce(t *testing.T) {
 	notes(t, measure(t, func() { measure(t, badFree) }), "failed with")
 	omits(t, measure(t, func() { gpumemtest.Run(t, badFree) }), "failed with")
 	omits(t, closeOther().Report, "failed with")
+
+	do, closeOther := worker(t), openElsewhere(func() {})
+	notes(t, measure(t, func() { do(badFree) }), "failed with") // it may be either's
+	notes(t, closeOther().Report, "failed with")
 
 	leak := measure(t, func() { _, _ = g.Try("cuMemFree_v2", g.Buffer(KiB)+1) })
 	equal(t, "how often a leak's report says it", strings.Count(leak.Failure, "failed with"), 1)
@@ -69,6 +83,10 @@ func TestContextThatTakesOlderMemoryWithItIsANote(t *testing.T) {
 	r := measure(t, func() { g.Call("cuCtxDestroy_v2", other.Context) })
 	passes(t, r)
 	notes(t, r, "reset or destroyed at "+destroyed, "3 KiB in 1 allocation of older memory", "("+made+")")
+
+	other = g.In(g.NewContext(0))
+	destroy := func() { g.Call("cuCtxDestroy_v2", other.Context) }
+	notes(t, script(t, 1, "+ -", func() { other.Alloc(5) }, destroy), "took with it 5 B") // the warm-up's
 
 	own := measure(t, func() {
 		other := g.In(g.NewContext(0))

@@ -61,6 +61,23 @@ func TestDuplicateOfAnExportKeepsItsMemoryAlive(t *testing.T) {
 	fails(t, r, "1 exported descriptor")
 	agrees(t, 0, func() { closeIt(duplicate(4 * MiB)) })
 	closeIt(kept)
+
+	// A duplicate takes the number of another export, which is closed, and a third export takes its original's.
+	export := func() int {
+		block := g.Make("cuMemCreate", 2*MiB, where, 0)
+		defer g.Call("cuMemRelease", block)
+		return int(g.Make("cuMemExportToShareableHandle", block, cuda.HandleDescriptor, 0))
+	}
+	agrees(t, 2*MiB, func() {
+		block := g.Make("cuMemCreate", 4*MiB, where, 0)
+		first, second := export(), export()
+		closeIt(second)
+		kept = cudatest.Must(syscall.Dup(first))
+		closeIt(first)
+		closeIt(int(g.Make("cuMemExportToShareableHandle", block, cuda.HandleDescriptor, 0)))
+		g.Call("cuMemRelease", block)
+	})
+	closeIt(kept)
 }
 
 func TestTextureAndSurfaceObjectsAreHandles(t *testing.T) {

@@ -1,3 +1,5 @@
+//go:build linux && cgo
+
 package gpumemtest_test
 
 import (
@@ -47,6 +49,16 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 	noRoot.Status, noRoot.Omits = "FAIL", nil
 	passed := want{Flags: two, Status: "PASS", Omits: []string{"gpumem: leaked"}}
 
+	grew := want{Status: "PASS", Exit: 1, Says: []string{"gpumem: leaked 20 MiB in 5 allocations", "a pool's slabs"}}
+	grewUnderMain := grew
+	grewUnderMain.Env = underMain.Env
+	growSlabs := func(t *testing.T, g *cudatest.GPU) {
+		s, do := slabs{g: g, pool: gpumemtest.NewPool("arena")}, worker(t)
+		defer openElsewhere(func() {})()
+		t.Run("", func(t *testing.T) {
+			gpumemtest.Run(t, func() { do(s.add) }, gpumemtest.Warmup(1), gpumemtest.Runs(5), gpumemtest.Grace(0))
+		})
+	}
 	leaks := func(first, second options) func(*testing.T, *cudatest.GPU) {
 		return func(t *testing.T, g *cudatest.GPU) { besideAnother(t, func() { g.Alloc(3 * KiB) }, first, second) }
 	}
@@ -60,6 +72,37 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 		"not within their sum":  {passed, leaks(most(2*KiB), most(KiB))},
 		"not if one permits it": {passed, leaks(nil, most(3*KiB))},
 		"not if one ignores it": {passed, leaks(ignore, nil)},
+		"however much it ignores": {passed, func(t *testing.T, g *cudatest.GPU) {
+			besideAnother(t, func() {
+				g.Alloc(1)
+				for range 100 { // more than a check lists
+					g.Alloc(1)
+				}
+			}, ignore, ignore)
+		}},
+		"nor if a wrapper took the verdict": {passed, func(t *testing.T, g *cudatest.GPU) {
+			do, closeOther := worker(t), openElsewhere(func() {}, gpumemtest.Grace(0))
+			defer closeOther()
+			gpumemtest.Run(recorder{t, new(truth)}, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
+		}},
+		"nor during another's warm-up": {passed, func(t *testing.T, g *cudatest.GPU) {
+			do := worker(t)
+			script(t, 1, "+ .", func() {
+				t.Run("", func(t *testing.T) {
+					defer openElsewhere(func() {}, gpumemtest.Grace(0))()
+					gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
+				})
+			}, nil)
+		}},
+		"only what a check in doubt may own": {failed, func(t *testing.T, g *cudatest.GPU) {
+			do, closeOne, closeTwo := worker(t), openElsewhere(func() {}), openElsewhere(func() {})
+			do(func() { g.Alloc(1) })
+			closeOne()
+			closeTwo()
+			leaks(nil, nil)(t, g)
+		}},
+		"slabs that go on growing":  {grew, growSlabs},
+		"and those under CheckMain": {grewUnderMain, growSlabs},
 		"not if it is freed later": {passed, func(t *testing.T, g *cudatest.GPU) {
 			besideAnother(t, func() { g.Buffer(3 * KiB) }, nil, nil)
 		}},
@@ -93,4 +136,28 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 			couldNotMeasure(t, err, "may belong to any of")
 		}},
 	})
+}
+
+func TestLeakWithoutAnOwnerFailsAFuzzTargetsInput(t *testing.T) {
+	cudatest.OnlySimulated(t)
+	t.Parallel()
+	m := cudatest.NewModule(t, map[string]string{"model_test.go": `package model
+import ("sync"; "testing"; "github.com/gpumem/gpumem/cudaglue"; "github.com/gpumem/gpumem/gpumemtest")
+var jobs = make(chan func())
+func init() { go func() { for job := range jobs { job() } }() }
+func FuzzIt(f *testing.F) {
+	c := cudaglue.ForTest(f)
+	var open, done sync.WaitGroup
+	open.Add(2); done.Add(2); f.Add(1); f.Add(2)
+	f.Fuzz(func(t *testing.T, n int) {
+		t.Parallel()
+		gpumemtest.Check(t, gpumemtest.Grace(0))
+		open.Done(); open.Wait()
+		jobs <- func() { c.Alloc(8); done.Done() }
+		done.Wait()
+	})
+}`})
+	output, status := m.Run(nil, "go", "test", "-parallel=2")
+	equal(t, "the status", status, 1)
+	cudatest.Contains(t, output, "gpumem: leaked 16 B", "it may belong to any of FuzzIt/seed#0")
 }

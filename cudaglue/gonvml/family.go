@@ -18,18 +18,39 @@ import (
 
 const rlimitRSS = 5
 
-// mark is set before any test can start a process.
-var mark, errMark = setMark()
+// mark is a range of limits: the one that this process has set, and the width below it.
+// A descendant that imports this package too takes a narrower range inside it, and so stays in the family.
+type mark struct{ limit, width uint64 }
 
-// setMark lowers the limit by a random amount, and returns it as /proc shows it.
-func setMark() (string, error) {
+func (m mark) covers(limit uint64) bool { return limit <= m.limit && m.limit-limit < m.width }
+
+// ours is set before any test can start a process.
+var ours, errMark = setMark()
+
+func setMark() (m mark, err error) {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(rlimitRSS, &limit); err != nil {
-		return "", err
+		return m, err
 	}
-	most := min(limit.Cur, 1<<62)
-	limit.Cur = most - 1 - rand.N(most/16+1)
-	return strconv.FormatUint(limit.Cur, 10), syscall.Setrlimit(rlimitRSS, &limit)
+	m, err = markWithin(min(limit.Cur, 1<<62))
+	if err != nil {
+		return m, err
+	}
+	limit.Cur = m.limit
+	return m, syscall.Setrlimit(rlimitRSS, &limit)
+}
+
+// markWithin picks one of the parts of an inherited range at random. A limit's lowest bit tells the range's width.
+func markWithin(inherited uint64) (mark, error) {
+	const mostParts = 1 << 24
+	whole := inherited & -inherited
+	parts := min(whole, mostParts)
+	if parts < 2 {
+		return mark{}, fmt.Errorf("its value of %d leaves no room", inherited)
+	}
+	width := whole / parts
+	oddPart := rand.N(parts) | 1
+	return mark{inherited - oddPart*width, width}, nil
 }
 
 // process is what /proc says of one that is running.
@@ -46,7 +67,8 @@ func readProcess(pid int) (p process, isRunning bool) {
 		return p, false
 	}
 	p.parent, _ = strconv.Atoi(string(fields[parent]))
-	p.hasOurMark = string(fields[rssLimit]) == mark
+	limit, _ := strconv.ParseUint(string(fields[rssLimit]), 10, 64)
+	p.hasOurMark = ours.covers(limit)
 	return p, true
 }
 

@@ -7,16 +7,19 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/reclaim"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
@@ -80,5 +83,31 @@ func TestOrphanStillCounts(t *testing.T) {
 	users = []nvml.ProcessInfo{{Pid: uint32(orphan), UsedGpuMemory: 7}, {Pid: uint32(os.Getppid()), UsedGpuMemory: 9}}
 	if held := read(); held != 7 {
 		t.Errorf("the descendants hold %d B, want 7", held)
+	}
+}
+
+func TestMarksNest(t *testing.T) {
+	for _, inherited := range []uint64{1 << 62, 3 << 40} {
+		parent := cudatest.Must(markWithin(inherited))
+		child := cudatest.Must(markWithin(parent.limit))
+		if !parent.covers(parent.limit) || !parent.covers(child.limit) || !parent.covers(child.limit-child.width+1) {
+			t.Errorf("%x does not cover %x", parent, child)
+		}
+		if parent.covers(inherited) || child.covers(parent.limit) || parent.covers(parent.limit-parent.width) {
+			t.Errorf("%x or %x covers a stranger", parent, child)
+		}
+	}
+	if m, err := markWithin(0); err == nil {
+		t.Errorf("a limit of 0 has room for %x", m)
+	}
+}
+
+func TestZombieIsNoDescendant(t *testing.T) {
+	child := exec.CommandContext(t.Context(), "true")
+	cudatest.Must(0, child.Start())
+	defer func() { cudatest.Must(0, child.Wait()) }()
+	isGone := func() bool { return !slices.Contains(cudatest.Must(descendants()), child.Process.Pid) }
+	if !reclaim.Await(time.Minute, isGone) {
+		t.Error("it would make an empty list a doubt")
 	}
 }

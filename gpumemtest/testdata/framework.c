@@ -45,6 +45,10 @@ int framework_nonzero(int tidy) { return set_context(context) || nonzero_cuda(ti
 // It has the user's code, in another library, make a stream.
 int framework_call_back(int (*step)(int, size_t, int)) { return step(0, 1, 1) || !context; }
 
+int framework_load(int (*load)(uintptr_t *, const char *), const char *ptx) {
+	return set_context(context) || load(&unused, ptx) || !unused;
+}
+
 int framework_pin(uintptr_t *out) { return set_context(context) || allocate_pinned(out, 64); }
 
 int framework_slab(uintptr_t *out) {

@@ -174,7 +174,7 @@ func (s *sweep) try(nth int, target outcome.Target) (o *outcome.Outcome, panicke
 	v := verdict.Judge(s.plan.Limits, o)
 	s.doubt(append(render.Doubts(v), render.Doubt(in.Doubt))...)
 	s.leaked += v.Leaked
-	NoteClaim(s.t, s.plan, v)
+	HandOn(s.t, s.plan, v)
 	if site != nil || len(v.Findings) > 0 {
 		s.failures++
 	}

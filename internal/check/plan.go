@@ -61,7 +61,7 @@ func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	config := ledger.Config{
 		Name: p.Name, Main: p.WholeSuite, OwnGoroutines: p.OwnGoroutines, Streams: p.Streams,
 		LeaksOnly: p.ToTheEnd && p.OnlyLeaks(), Overlap: gauged,
-		Repeats: p.Runs >= ledger.TellingRuns, Ignores: p.Ignores(),
+		ManyRuns: p.Runs >= ledger.TellingRuns,
 	}
 	if p.Test != nil { // or the interface would hold a nil pointer
 		config.Test = p.Test

@@ -50,7 +50,7 @@ func UntilCleanup(t testing.TB, plan Plan) {
 		// A skipped test's log is rarely read, so its leaks pass to the check around it.
 		v := Judge(plan, c.Finish(!t.Skipped()))
 		Record(t, v)
-		NoteClaim(t, plan, v)
+		HandOn(t, plan, v)
 		tell(t, v)
 	})
 	c.Begin()

@@ -18,39 +18,44 @@ import (
 // What a shared worker leaks beside parallel tests leaves each of their checks in doubt, and fails none. If no check
 // around them judges it, this file does once the last test has ended, and fails the package.
 
-// claims holds what the checks that have closed made of shared work.
-var claims struct {
+// unowned holds the closed checks that shared work may be for. Its lock is held while that work is judged.
+var unowned struct {
 	sync.Mutex
-	all     []claim
-	judging *testing.T // the root whose cleanup judges them; -count makes a new one for each pass
+	candidates []candidate
+	root       *testing.T // whose cleanup judges; -count makes a new one for each pass
 }
 
-type claim struct {
-	ledger.Claim
-	test    *goruntime.Test // or nil
-	maxLeak int64
-	grace   time.Duration
+type candidate struct {
+	ledger.Candidate
+	limits verdict.Limits
+	test   *goruntime.Test // or nil
+	grace  time.Duration
 }
 
-// NoteClaim must follow each check whose verdict a test is told.
-func NoteClaim(t testing.TB, plan Plan, v *verdict.Verdict) {
+// HandOn must follow each check whose verdict a test is told. It lets that bear on what others will judge.
+func HandOn(t testing.TB, plan Plan, v *verdict.Verdict) {
 	if v.OnlyCounts {
 		return
 	}
-	made, has := v.Claim()
-	claims.Lock()
-	if has {
-		claims.all = append(claims.all, claim{made, plan.Test, plan.Max[outcome.Leaks], plan.Grace})
-		if root := plan.Test.Root(); root != nil && root != claims.judging {
-			claims.judging = root
+	l := ledger.Process()
+	if lines := v.Settled(); lines != nil {
+		l.Withdraw(v.Outcome.Scope, lines)
+	}
+	if lines := v.Outgrown(); lines != nil {
+		l.MarkOutgrown(v.Outcome.Scope, lines)
+	}
+
+	unowned.Lock()
+	defer unowned.Unlock()
+	if c, is := v.AsCandidate(); is {
+		unowned.candidates = append(unowned.candidates, candidate{c, v.Limits, plan.Test, plan.Grace})
+		if root := plan.Test.Root(); root != nil && root != unowned.root {
+			unowned.root = root
 			root.Cleanup(func() { failPackage(root) })
 		}
 	}
-	hasNoJudge := len(claims.all) > 0 && claims.judging == nil
-	claims.Unlock()
-
 	// Where nothing runs after the last test, the last check to close has to fail in the package's place.
-	if hasNoJudge && ledger.Process().Idle() {
+	if unowned.candidates != nil && unowned.root == nil && l.Idle() {
 		if failure := judgeUnowned(); failure != "" {
 			t.Helper()
 			t.Error(failure)
@@ -60,38 +65,34 @@ func NoteClaim(t testing.TB, plan Plan, v *verdict.Verdict) {
 
 // failPackage runs once all tests have ended.
 func failPackage(root *testing.T) {
-	claims.Lock()
-	for i := range claims.all {
+	unowned.Lock()
+	defer unowned.Unlock()
+	for i := range unowned.candidates {
 		// A doubt ends its test. If that passed, a wrapper of its T took the verdict, as in a test of a failure.
-		if c := &claims.all[i]; c.test != nil && c.test.Passed() {
+		if c := &unowned.candidates[i]; c.test != nil && c.test.Passed() {
 			c.InDoubt = false
 		}
 	}
-	claims.Unlock()
 	if failure := judgeUnowned(); failure != "" {
 		fmt.Fprintln(os.Stderr, failure) // the root's own log is not printed
 		root.Fail()
 	}
 }
 
-// judgeUnowned reclaims the shared work that the claims leave without an owner, and returns a failure or "".
+// judgeUnowned needs the lock. It reclaims the shared work that has no owner, and returns a failure or "".
 func judgeUnowned() (failure string) {
 	defer KeepThread()()
-	claims.Lock()
-	all := claims.all
-	claims.all, claims.judging = nil, nil
-	claims.Unlock()
+	all := unowned.candidates
+	unowned.candidates, unowned.root = nil, nil
+	candidates, anyLeft := withPermissions(all)
+	if !anyLeft {
+		return ""
+	}
 
 	plan := NewPlan()
 	plan.WholeSuite, plan.ToTheEnd, plan.Grace = true, true, 0
-	var made []ledger.Claim
-	for _, each := range all {
-		made = append(made, each.Claim)
-		plan.Grace = max(plan.Grace, each.grace)
-	}
-	CatchUp()
-	if !ledger.Process().HasUnowned(made) {
-		return ""
+	for _, c := range all {
+		plan.Grace = max(plan.Grace, c.grace)
 	}
 	c, err := Open(plan)
 	if err != nil {
@@ -99,13 +100,32 @@ func judgeUnowned() (failure string) {
 	}
 	c.Begin()
 	// Any share of it may be each check's, so it is certainly too much only past the sum of their limits.
-	for i, mayOwn := range c.device.Ledger.Adopt(made) {
-		if limit := &c.plan.Max[outcome.Leaks]; mayOwn {
-			*limit += min(all[i].maxLeak, outcome.Unbounded-*limit)
+	limit := &c.plan.Max[outcome.Leaks]
+	for i, mayOwn := range c.device.Ledger.Adopt(c.scope, candidates) {
+		if mayOwn {
+			*limit += min(all[i].limits.Max[outcome.Leaks], outcome.Unbounded-*limit)
 		}
 	}
 	o := c.Finish(true)
 	// What a goroutine has made meanwhile is in no check.
 	o.Alive = slices.DeleteFunc(o.Alive, func(h ledger.Holding) bool { return h.Candidates == nil })
 	return render.Failure(verdict.Judge(c.plan.Limits, o))
+}
+
+// withPermissions fills in what each candidate's options permit, and reports whether anything may be unowned.
+// A check lists only some of the shared work, so its own verdict would not tell.
+func withPermissions(all []candidate) (candidates []ledger.Candidate, anyLeft bool) {
+	for _, c := range all {
+		candidates = append(candidates, c.Candidate)
+	}
+	CatchUp()
+	alive := ledger.Process().Unowned(candidates)
+	for i := range all {
+		for _, h := range alive {
+			if all[i].limits.Permits(&h) {
+				candidates[i].Permitted.Add(h.Site)
+			}
+		}
+	}
+	return candidates, len(alive) > 0
 }

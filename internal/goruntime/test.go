@@ -179,7 +179,7 @@ func (t *Test) MarkSkipped() bool {
 }
 
 // Root returns the unnamed test around all others, whose cleanups run after the last of them, or nil.
-// The inputs of a fuzz target have none.
+// The inputs of a fuzz target have none: theirs is no T, and package testing never runs its cleanups.
 func (t *Test) Root() *testing.T {
 	if t == nil || !TestParents.Holds() || strings.HasPrefix((*testing.T)(t.t).Name(), "Fuzz") {
 		return nil

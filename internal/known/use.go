@@ -59,7 +59,7 @@ func (l *Library) Uses(s Stack, async bool) Uses {
 		u.Device = Kept
 	case async, s.has(l.Direct):
 		u.Device = Tensor
-	case s.has(l.Plain), !isOneOf(s.Caller, l.Allocator), l.switchedOff(os.Environ()):
+	case s.has(l.Plain), !isOneOf(s.Caller, l.Allocator), l.switchedOff(os.Environ()), l.StartedSwitchedOff():
 		u.Device = Ordinary
 	default:
 		u.Device = Slab // the allocator took it, and nothing shows that its pool is off

@@ -27,7 +27,7 @@ func (l *Ledger) maybeOwn(s *Scope) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for shared := l.newestShared; shared != nil && shared.entry.seq > s.start; shared = shared.older {
 			e := shared.entry
-			if e.isOverhead() && (!s.config.Repeats || s.runOf(e) == 0) {
+			if e.isOverhead() && (!s.config.ManyRuns || s.runOf(e) == 0) {
 				continue // it could matter only as growth in the last runs
 			}
 			maybe := s.wasRunning(e.seq) && !e.origin.Within(s) && shared.group.mayBe(s)
@@ -80,6 +80,7 @@ func (s *Scope) survivors(yield func(survivor) bool) {
 			InnerWarmup:      e.isWarmFor(s) && s.runOf(e) > 0,
 			Shared:           e.mayBeAnothers(s),
 			InAnothersWarmup: e.inAnothersWarmup(),
+			Outgrown:         e.outgrown,
 			TornDown:         e.tornDown,
 		}
 		if !yield(survivor{e, facts, replacing}) {
@@ -100,7 +101,7 @@ func (v survivor) bytes() int64 {
 // warm-up's leavings to show, it may hold all the tests that shared work can be for, and its runs may show growth.
 func (v survivor) concernsOuter(s *Scope) bool {
 	if v.isOverhead() {
-		return s.insideRepeats && !s.config.Ignores
+		return s.insideManyRuns || v.Shared
 	}
 	return v.Warm || v.Shared || v.InAnothersWarmup
 }
@@ -121,7 +122,7 @@ func (l *Ledger) alive(s *Scope) (all grouper, more bool) {
 		if listed > maxShared {
 			return all, true
 		}
-		add(e, Facts{Use: e.use, Shared: true, TornDown: e.tornDown}, e.size)
+		add(e, Facts{Use: e.use, Shared: true, Outgrown: e.outgrown, TornDown: e.tornDown}, e.size)
 	}
 	return all, false
 }
@@ -186,7 +187,7 @@ func (l *Ledger) passOn(s *Scope, judged bool) {
 	}
 	if outer != nil && !judged {
 		outer.usage.Misuses = append(outer.usage.Misuses, s.usage.Misuses...)
-		outer.usage.addAll(s.usage.DriverMisuses)
+		outer.usage.addAll(s.usage.MisuseNotes)
 	}
 }
 

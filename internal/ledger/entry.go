@@ -27,7 +27,8 @@ type entry struct {
 	use       known.Use
 	stray     bool // its goroutine's home is not origin
 	offDevice bool // its bytes are gone, though nobody has freed it
-	tornDown  bool // that is because its context ended
+	outgrown  bool // it is shared overhead, and a scope has seen its line go on growing
+	tornDown  bool // it is offDevice because its context ended
 }
 
 // noWarmup is the warmDepth of an entry that no warm-up made. It is less than any scope's depth.
@@ -48,12 +49,15 @@ func (e *entry) isWarmFor(s *Scope) bool { return s.depth <= e.warmDepth || e.re
 // isOverhead reports whether the entry is a slab, a library's own or lazily loaded code, and so in no figure.
 func (e *entry) isOverhead() bool { return e.use.IsOverhead() }
 
+// isKeptOverhead is isOverhead, unless the entry is known to be a leak all the same.
+func (e *entry) isKeptOverhead() bool { return e.isOverhead() && !e.outgrown }
+
 // isStill reports whether a pointer that was kept is still that of the entry made at seq, and its bytes on the device.
 func (e *entry) isStill(seq uint64) bool { return e.seq == seq && !e.offDevice }
 
 // isWorthReclaiming reports whether an entry could be a leak of s, and the program may yet free it.
 func (e *entry) isWorthReclaiming(s *Scope) bool {
-	isOwn := !e.isOverhead() && (s.warming || !e.isWarmFor(s))
+	isOwn := !e.isKeptOverhead() && (s.warming || !e.isWarmFor(s))
 	return !e.tornDown && (isOwn || s.mayBeGrowth(e))
 }
 

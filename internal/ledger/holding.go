@@ -34,6 +34,7 @@ type Facts struct {
 	InnerWarmup      bool // that was the warm-up of a check inside a measured run
 	Shared           bool // it may be for another test
 	InAnothersWarmup bool // a shared worker made it while some check was warming up
+	Outgrown         bool // it is shared overhead, which another check has seen go on growing
 	TornDown         bool // it was released only by the end of its context
 	LevelledOff      bool // a second run of its test did not add to it; package survey sets this
 }

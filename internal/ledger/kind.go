@@ -99,5 +99,5 @@ func (k Kind) IsHandle() bool { return k >= Stream }
 // inPool reports whether freeing the kind leaves its memory with the driver.
 func (k Kind) inPool() bool { return k == Pooled || k == Graphed || k == HostPooled }
 
-// isBlock reports whether a library's pool handed the kind out.
-func (k Kind) isBlock() bool { return k == Block || k == HostBlock }
+// IsBlock reports whether a library's pool handed the kind out.
+func (k Kind) IsBlock() bool { return k == Block || k == HostBlock }

@@ -27,7 +27,7 @@ func (l *Ledger) useOf(c *Call, kind Kind) known.Use {
 		return known.Code
 	case madeSlabs && site.Uses.Device != known.Slab:
 		return known.Slab
-	case site.Library == nil, kind.isBlock():
+	case site.Library == nil, kind.IsBlock():
 		return known.Ordinary
 	case kind.IsHandle():
 		return site.Uses.Handle

@@ -22,13 +22,14 @@ type EndedContext struct {
 	Lost []Holding
 }
 
-// DriverMisuses is those of one scope. Each list has at most maxMisuses.
-type DriverMisuses struct {
+// MisuseNotes is those of one scope, which unlike a Layer's Misuse fail nothing.
+// Each list has at most maxMisuses.
+type MisuseNotes struct {
 	RefusedFrees  []RefusedFree
 	EndedContexts []EndedContext
 }
 
-func (m *DriverMisuses) addRefused(free RefusedFree) {
+func (m *MisuseNotes) addRefused(free RefusedFree) {
 	i := slices.IndexFunc(m.RefusedFrees, func(f RefusedFree) bool { return f.Site == free.Site && f.Code == free.Code })
 	if i >= 0 {
 		m.RefusedFrees[i].Count += free.Count
@@ -37,13 +38,13 @@ func (m *DriverMisuses) addRefused(free RefusedFree) {
 	}
 }
 
-func (m *DriverMisuses) addEnded(context EndedContext) {
+func (m *MisuseNotes) addEnded(context EndedContext) {
 	if len(m.EndedContexts) < maxMisuses {
 		m.EndedContexts = append(m.EndedContexts, context)
 	}
 }
 
-func (m *DriverMisuses) addAll(other DriverMisuses) {
+func (m *MisuseNotes) addAll(other MisuseNotes) {
 	for _, free := range other.RefusedFrees {
 		m.addRefused(free)
 	}

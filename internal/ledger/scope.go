@@ -26,8 +26,7 @@ type Config struct {
 	SomeOlder     goruntime.Census // some of them, for when Older is nil
 	LeaksOnly     bool             // nobody needs its counts
 	Overlap       bool             // tell whether an unrelated scope was running
-	Repeats       bool             // it is going to have TellingRuns or more
-	Ignores       bool             // its options ignore some leaks
+	ManyRuns      bool             // it will have enough measured runs to show growth
 }
 
 // scopes is the ledger's index of open scopes. The root is in none of its maps.
@@ -42,9 +41,9 @@ type scopes struct {
 	pausable        []*Scope
 	watchingOverlap []*Scope
 	everOpened      uint64
-	warming         int // how many are
-	takingNoStrays  int // likewise
-	repeating       int // likewise
+	warming         int // how many of them are warming up,
+	takingNoStrays  int // take no strays,
+	withManyRuns    int // and have ManyRuns
 }
 
 func newScopes() scopes {
@@ -83,7 +82,7 @@ func (l *Ledger) Open(who stack.Who, config Config) *Scope {
 		parent: parent, next: parent, jump: parent.jumpForChild(), depth: parent.depth + 1,
 		takesNoStrays: config.OwnGoroutines || len(config.Streams) > 0, state: fresh, life: life,
 	}
-	s.insideRepeats = parent.isOpen() && (parent.config.Repeats || parent.insideRepeats)
+	s.insideManyRuns = parent.isOpen() && (parent.config.ManyRuns || parent.insideManyRuns)
 	s.entries.scope = s
 	if parent.depth > maxCharged && parent.config.LeaksOnly {
 		s.next = parent.next
@@ -102,8 +101,8 @@ func (l *Ledger) register(s *Scope) {
 	if s.takesNoStrays {
 		l.takingNoStrays++
 	}
-	if s.config.Repeats {
-		l.repeating++
+	if s.config.ManyRuns {
+		l.withManyRuns++
 	}
 	l.lastHome = labelledHome{}
 	l.byLabel[s.label] = s
@@ -153,8 +152,8 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 	if s.takesNoStrays {
 		l.takingNoStrays--
 	}
-	if s.config.Repeats {
-		l.repeating--
+	if s.config.ManyRuns {
+		l.withManyRuns--
 	}
 	l.lastHome = labelledHome{}
 	delete(l.byLabel, s.label)

@@ -16,13 +16,13 @@ type Scope struct {
 	label  string
 	inner  []*Scope // those directly inside it that are open and not paused
 
-	takesNoStrays bool // it has OwnGoroutines or names streams
-	insideRepeats bool // some scope around it Repeats
+	takesNoStrays  bool // it has OwnGoroutines or names streams
+	insideManyRuns bool // some scope around it has ManyRuns
 	life
 	*state // nil unless it is open
 }
 
-// life is when a scope ran, and for whom. It outlasts the scope's state, for the sake of its Claim.
+// life is when a scope ran, and for whom. It outlasts the scope's state, since it may be a Candidate.
 type life struct {
 	lineage *goruntime.Lineage // of the goroutine that opened it, or nil
 	named   []namedStream

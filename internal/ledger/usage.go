@@ -64,7 +64,7 @@ type Usage struct {
 	Alive      []Holding // all that may be the scope's and has not been freed, largest first
 	MoreShared bool      // than Alive lists
 	Turnover   []Holding // what a later run freed than made it; these have a Growth, and no Amount
-	Scope      *Scope    // for a Claim
+	Scope      *Scope    // which has closed
 
 	Sites    []SiteUse // in no order
 	Streams  []StreamUse
@@ -89,7 +89,7 @@ type Usage struct {
 	UsedPool      bool  // one of the driver's
 	Primaries     []int // devices whose primary context it started
 
-	DriverMisuses
+	MisuseNotes
 }
 
 // SiteUse is what one call site did.

@@ -32,7 +32,7 @@ type event struct {
 
 func (e *event) mayBeSlab() bool {
 	isAlloc := e.typ == deviceAlloc || e.typ == pinnedAlloc
-	return isAlloc && e.entry.isStill(e.seq) && !e.entry.kind.isBlock()
+	return isAlloc && e.entry.isStill(e.seq) && !e.entry.kind.IsBlock()
 }
 
 // window is a ring whose length is a power of two.

@@ -29,7 +29,7 @@ func wordFinding(v *verdict.Verdict, f verdict.Finding) finding {
 	case verdict.Misuse:
 		return misuseFinding(o.Misuses[f.Index])
 	case verdict.Growth:
-		return growthFinding(o, f)
+		return growthFinding(v, f)
 	case verdict.OverBudget:
 		return budgetFinding(o, f)
 	case verdict.OverBaseline:

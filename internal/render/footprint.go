@@ -90,7 +90,7 @@ func (n *noteList) growthByRun(after []int64) {
 	case !agrees:
 	case trend.Shape == verdict.LevelledOff:
 		text += fmt.Sprintf("; it levels off after run %d", trend.Last)
-	default:
+	case trend.Shape == verdict.Growing:
 		text += "; it does not level off"
 	}
 	n.add(text)

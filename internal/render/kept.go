@@ -63,6 +63,8 @@ func (n *noteList) overhead() {
 			n.keptf("%s; it levels off after run %d, as Warmup(%d) would show", what, t.Last, o.Warmups+t.Last)
 		case t.Shape == verdict.Growing && n.reportsLeak():
 			n.addf("%s; that is not counted above", what)
+		case t.Shape == verdict.Growing:
+			n.addf("%s; it goes on growing, along with what this check permits or doubts", what)
 		case o.Runs >= ledger.TellingRuns:
 			n.addf("%s; it grew in %d of %d runs, last in run %d, and more Runs would tell whether it levels off",
 				what, t.Grew, o.Runs, t.Last)
@@ -79,7 +81,7 @@ func addedByRuns(holdings []ledger.Holding) []ledger.Holding {
 	return slices.DeleteFunc(slices.Clone(holdings), func(h ledger.Holding) bool { return h.Warm && !h.InnerWarmup })
 }
 
-// whoKeeps is the holder, the amount and the user's line.
+// whoKeeps is the keeper, the amount and the user's line.
 func whoKeeps(k verdict.Keeping) string {
 	amount := amountKept(k.Holdings)
 	var text string
@@ -103,7 +105,7 @@ func whoKeeps(k verdict.Keeping) string {
 	return fmt.Sprintf("%s (%s)", text, Where(candidates[max(i, 0)].Site))
 }
 
-// amountKept takes the holdings of one holder.
+// amountKept takes the holdings of one keeper.
 func amountKept(holdings []ledger.Holding) string {
 	switch {
 	case len(holdings) == 0:

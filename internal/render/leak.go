@@ -7,7 +7,6 @@ import (
 
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
@@ -71,7 +70,11 @@ func leakFinding(v *verdict.Verdict, f verdict.Finding) finding {
 	return finding{headline: headline, details: table(rows), advice: leakAdvice(v, leaks), namesDevice: true}
 }
 
-func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
+const keptGrowthAdvice = "Close what each run makes and keeps, such as a pool, a backend or a compiled model; " +
+	"if a cache is still filling, raise Warmup."
+
+func growthFinding(v *verdict.Verdict, f verdict.Finding) finding {
+	o := v.Outcome
 	grew := map[int]bool{}
 	for device, bytes := range o.Gauge.Growth {
 		if bytes > 0 {
@@ -83,7 +86,14 @@ func growthFinding(o *outcome.Outcome, f verdict.Finding) finding {
 		headline += "; MaxLeak is " + Bytes(f.Bound)
 	}
 	advice := orWarmUp(o, "Free it", "if it is a cache, or code that CUDA loads once")
-	return finding{headline: headline, advice: advice, namesDevice: len(grew) > 0}
+	var details []string
+	for _, h := range v.Gauged.WithEffect(verdict.Leaked) {
+		if h.Use == known.Slab && h.Bytes > 0 {
+			details = append(details, "  "+Bytes(h.Bytes)+" of that is a pool's slabs, which do not level off")
+			advice = keptGrowthAdvice
+		}
+	}
+	return finding{headline: headline, details: details, advice: advice, namesDevice: len(grew) > 0}
 }
 
 func leakRow(v *verdict.Verdict, h ledger.Holding, nameDevice bool) Row {
@@ -183,16 +193,15 @@ func leakAdvice(v *verdict.Verdict, leaks []ledger.Holding) string {
 	case o.Injection != nil && o.Injection.Site != nil:
 		return "Free it before returning that error."
 	case o.WholeSuite && all(func(h ledger.Holding) bool { return h.Candidates != nil }):
-		return "Free it. To learn which test leaks it, have shared workers run each job under pprof.Do with " +
-			"gpumemtest.Context(t), or run with -parallel 1."
+		return "Free it, or give those checks IgnoreLeak if it is meant to last. To learn whose it is, " +
+			"run with -parallel 1, or have shared workers run each job under pprof.Do with gpumemtest.Context(t)."
 	case o.WholeSuite:
 		return "Free it, or pass IgnoreLeak to CheckMain if it is meant to last."
 	case levelsOff:
 		return fmt.Sprintf("It levels off after run %d, so use Warmup(%d) if it is a cache, and otherwise free it.",
 			lastRun, o.Warmups+lastRun)
 	case all(func(h ledger.Holding) bool { return h.Use.IsOverhead() }):
-		return "Close what each run makes and keeps, such as a pool, a backend or a compiled model; " +
-			"if a cache is still filling, raise Warmup."
+		return keptGrowthAdvice
 	case o.Runs > 1 && all(func(h ledger.Holding) bool { return v.Trend(&h).Grew > 1 }):
 		return "Free it: it grows from run to run."
 	case all(func(h ledger.Holding) bool { return h.Kind.IsHandle() && h.Site.Caller() != "" }):

@@ -39,7 +39,7 @@ func (t *Tracer) export(c *call) {
 	t.record(c, ledger.Descriptor, uintptr(c.Tick), 0)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	old, numberIsReused := t.descriptors[fd]
+	t.followClosed(fd)
 	d := descriptor{file: fileOf(fd), block: t.blockOf(c.arg(handle), c.Tick), born: c.Tick}
 	d.mark = setMark(fd, t.leastUsedMark())
 	if d.block != nil {
@@ -47,9 +47,6 @@ func (t *Tracer) export(c *call) {
 	}
 	t.descriptors[fd] = d
 	t.exported.Add(1)
-	if numberIsReused {
-		t.followDuplicates([]descriptor{old})
-	}
 }
 
 // leastUsedMark needs t.mu. Only past that many open exports do two share a mark.
@@ -71,9 +68,14 @@ func (t *Tracer) noticeClosed() {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.followClosed(-1)
+}
+
+// followClosed needs t.mu. reused is a number that a new export has, and so an older one has lost, or -1.
+func (t *Tracer) followClosed(reused int) {
 	var closed []descriptor
 	for fd, d := range t.descriptors {
-		if !d.isAt(fd) {
+		if fd == reused || !d.isAt(fd) {
 			closed = append(closed, d)
 			delete(t.descriptors, fd)
 		}

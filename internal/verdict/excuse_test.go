@@ -267,3 +267,22 @@ func TestBaselineHoldsEachTotalAndSaysWhatShrank(t *testing.T) {
 		t.Errorf("a lower bound %s, and %v shrank", result(v), v.Shrunk())
 	}
 }
+
+func TestOptionsAndRecordsPermitSharedWork(t *testing.T) {
+	h := memory(fill, 8, facts{Shared: true})
+	for name, c := range map[string]struct {
+		Limits
+		want bool
+	}{
+		"no option":        {limits(), false},
+		"ignored":          {limits(ignoring), true},
+		"being recorded":   {limits(recording), true},
+		"as recorded":      {limits(recorded(1, 8, 0)), true},
+		"past its record":  {limits(recorded(1, 7, 0)), false},
+		"only its handles": {limits(ignoringHandles), false},
+	} {
+		if got := c.Permits(&h); got != c.want {
+			t.Errorf("%s: it is %t", name, got)
+		}
+	}
+}

@@ -2,7 +2,7 @@
 //
 // A broken limit is a finding, and fails the test. A limit that could not be measured is a doubt, and skips it.
 // Everything that is still alive gets one excuse, or none, from the table in excuse.go, and only that
-// table decides what is a leak. trend.go says when growth voids an excuse.
+// table decides what is a leak. kept.go says when growth voids an excuse.
 // A verdict is plain data: this package measures nothing, and render words it.
 package verdict
 
@@ -34,6 +34,7 @@ type Verdict struct {
 
 	exceeding map[string]bool // the functions that leak more than their record
 	trends
+	causes
 }
 
 // Kind is a sort of finding.

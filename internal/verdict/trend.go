@@ -6,7 +6,6 @@ import (
 
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/outcome"
 )
 
 // Shape is what the measured runs show of some growth.
@@ -57,33 +56,33 @@ func TrendOf(g ledger.Growth, runs int) Trend {
 	return t
 }
 
-// Holder is who has a holding that is overhead. The zero value is the program itself.
-type Holder struct {
+// Keeper is who has a holding that is overhead. The zero value is the program itself.
+type Keeper struct {
 	Library *known.Library
 	Use     known.Use // without a library: Slab for the user's pools, or Code for CUDA
 }
 
-func holderOf(h *ledger.Holding) Holder {
+func keeperOf(h *ledger.Holding) Keeper {
 	switch {
 	case !h.Use.IsOverhead():
-		return Holder{}
+		return Keeper{}
 	case h.Use != known.Code && h.Site != nil && h.Site.Library != nil:
-		return Holder{Library: h.Site.Library}
+		return Keeper{Library: h.Site.Library}
 	}
-	return Holder{Use: h.Use}
+	return Keeper{Use: h.Use}
 }
 
-// series names a sum of growth: all of one kind that a holder has, or only that from one line.
+// series names a sum of growth: all of one kind that a keeper has, or only that from one line.
 type series struct {
-	Holder
+	Keeper
 	kind ledger.Kind
 	line string
 }
 
-func seriesOfHolder(h *ledger.Holding) series { return series{Holder: holderOf(h), kind: h.Kind} }
+func seriesOfKeeper(h *ledger.Holding) series { return series{Keeper: keeperOf(h), kind: h.Kind} }
 
 func seriesOfLine(h *ledger.Holding) series {
-	s := seriesOfHolder(h)
+	s := seriesOfKeeper(h)
 	s.line = "unknown"
 	if h.Site != nil {
 		s.line = h.Site.Line()
@@ -118,94 +117,26 @@ func (v *Verdict) findTrends() {
 		h := &all[i]
 		add(seriesOfLine(h), h.Growth)
 		if h.Use.IsOverhead() && !isIgnored(&v.Limits, h) {
-			add(seriesOfHolder(h), h.Growth)
+			add(seriesOfKeeper(h), h.Growth)
 		}
 	}
 	for s, g := range v.growth {
 		v.trend[s] = TrendOf(g, o.Runs)
 	}
+	v.findCauses(all)
 }
 
-// Trend returns that of a holding's line. Where each run grows a holder from another line, it is the holder's.
+// Trend returns the net trend of a holding's line, unless one of two others shows growth that this would hide.
 func (v *Verdict) Trend(h *ledger.Holding) Trend {
-	line, holder := v.trend[seriesOfLine(h)], v.trend[seriesOfHolder(h)]
+	line, keeper := v.trend[seriesOfLine(h)], v.trend[seriesOfKeeper(h)]
 	runs := v.Outcome.Runs
-	if holder.Shape == Growing && line.Shape != Growing && line.Last > runs-ledger.TellingRuns {
-		return holder
+	// Each run may add to a keeper from another line.
+	if keeper.Shape == Growing && line.Shape != Growing && line.Last > runs-ledger.TellingRuns {
+		return keeper
 	}
-	// Frees that come in bursts can hide a run's growth, but not that something of every run is still there.
-	if own := TrendOf(h.Growth, runs); own.Grew == runs && !h.Warm {
-		return own
+	// A burst of frees can cancel a run's growth, but not that something of every run is still there.
+	if survivors := TrendOf(h.Growth, runs); line.Shape == Undecided && survivors.Grew == runs && !h.Warm {
+		return survivors
 	}
 	return line
-}
-
-// keepsGrowing is the one rule for all that gpumem excuses unasked: past it, the excuse is void.
-func (v *Verdict) keepsGrowing(h *ledger.Holding) bool {
-	addedByARun := !h.Warm || h.InnerWarmup
-	if !addedByARun || h.TornDown || v.Outcome.Runs < ledger.TellingRuns {
-		return false
-	}
-	return v.Trend(h).Shape == Growing && (h.Kind != ledger.Code || !v.librariesKeepGrowing())
-}
-
-// librariesKeepGrowing reports whether each run leaves another CUlibrary loaded. The code that is loaded lazily
-// then comes from those, and shares their verdict: to count it too would undo an IgnoreLeak of their loader.
-func (v *Verdict) librariesKeepGrowing() bool {
-	for s, t := range v.trend {
-		if s.kind == ledger.Library && t.Shape == Growing {
-			return true
-		}
-	}
-	return false
-}
-
-// Keeping is all that one holder has kept.
-type Keeping struct {
-	Holder
-	Holdings []ledger.Holding
-	Trend    Trend // over all the holder's kinds, and with what was not kept
-}
-
-// Keepings returns the overhead that is no leak, by holder, largest first.
-func (v *Verdict) Keepings() (all []Keeping) {
-	for _, h := range slices.Concat(v.Alive, v.Gauged).WithExcuse(Slab, LibrarysOwn, Code) {
-		if h.Count == 0 && h.Bytes <= 0 {
-			continue // a part of the gauge's that did not grow
-		}
-		holder := holderOf(&h)
-		i := slices.IndexFunc(all, func(k Keeping) bool { return k.Holder == holder })
-		if i < 0 {
-			i = len(all)
-			all = append(all, Keeping{Holder: holder, Trend: v.trendOfHolder(holder)})
-		}
-		all[i].Holdings = append(all[i].Holdings, h)
-	}
-	return all
-}
-
-// trendOfHolder counts a run as growth if it added to any of the holder's lines.
-func (v *Verdict) trendOfHolder(holder Holder) Trend {
-	grew := ledger.Growth{}
-	for s, growth := range v.growth {
-		if s.Holder != holder || s.line == "" {
-			continue
-		}
-		for run, units := range growth {
-			grew.Add(run, max(units, 0))
-		}
-	}
-	return TrendOf(grew, v.Outcome.Runs)
-}
-
-// AllLevel reports whether all that is alive has stopped growing, so that it can be called no leak.
-func (v *Verdict) AllLevel() bool {
-	notKept := func(h Holding) bool { return h.Effect != Kept }
-	if slices.ContainsFunc(v.Alive, notKept) || v.Leaked > 0 || v.Has(CounterGrew) {
-		return false
-	}
-	if v.Outcome.Figures[outcome.Leaks].Doubt != nil {
-		return false
-	}
-	return !slices.ContainsFunc(v.Keepings(), func(k Keeping) bool { return k.Trend.Shape > LevelledOff })
 }

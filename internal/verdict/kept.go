@@ -1,0 +1,100 @@
+package verdict
+
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/outcome"
+)
+
+// keepsGrowing is the one rule for all that gpumem excuses unasked: past it, the excuse is void.
+func (v *Verdict) keepsGrowing(h *ledger.Holding) bool {
+	addedByARun := !h.Warm || h.InnerWarmup
+	switch {
+	case !addedByARun, h.TornDown:
+		return false
+	case h.Outgrown:
+		return true
+	}
+	return v.Outcome.Runs >= ledger.TellingRuns && v.Trend(h).Shape == Growing && !v.followsOtherGrowth(h)
+}
+
+// followsOtherGrowth reports whether a holding grows only because of something that has a verdict of its own.
+// To count both would double a leak, and undo the IgnoreLeak, MaxLeak or record that permits it.
+func (v *Verdict) followsOtherGrowth(h *ledger.Holding) bool {
+	return h.Kind == ledger.Code && v.librariesGrow || h.Use == known.Slab && v.blocksFillSlabs
+}
+
+// causes is what can make overhead grow, and is judged by itself.
+type causes struct {
+	librariesGrow   bool // each run leaves another CUlibrary loaded, whose code is then loaded lazily
+	blocksFillSlabs bool // the blocks that each run leaves take at least half of the slabs that the runs added
+}
+
+// findCauses takes all that is alive, once its trends are known.
+func (v *Verdict) findCauses(alive []ledger.Holding) {
+	var blocks, slabs int64
+	for _, h := range alive {
+		switch {
+		case h.Warm:
+		case h.Kind == ledger.Library:
+			v.librariesGrow = v.librariesGrow || v.Trend(&h).Shape == Growing
+		case h.Kind.IsBlock() && v.Trend(&h).Shape == Growing:
+			blocks += h.Bytes
+		case h.Use == known.Slab:
+			slabs += h.Bytes
+		}
+	}
+	v.blocksFillSlabs = blocks > 0 && 2*blocks >= slabs
+}
+
+// Keeping is all that one keeper has kept.
+type Keeping struct {
+	Keeper
+	Holdings []ledger.Holding
+	Trend    Trend // over all the keeper's kinds, and with what was not kept
+}
+
+// Keepings returns the overhead that is no leak, by keeper, largest first.
+func (v *Verdict) Keepings() (all []Keeping) {
+	for _, h := range slices.Concat(v.Alive, v.Gauged).WithExcuse(Slab, LibrarysOwn, Code) {
+		if h.Count == 0 && h.Bytes <= 0 {
+			continue // a part of the gauge's that did not grow
+		}
+		keeper := keeperOf(&h)
+		i := slices.IndexFunc(all, func(k Keeping) bool { return k.Keeper == keeper })
+		if i < 0 {
+			i = len(all)
+			all = append(all, Keeping{Keeper: keeper, Trend: v.trendOfKeeper(keeper)})
+		}
+		all[i].Holdings = append(all[i].Holdings, h)
+	}
+	return all
+}
+
+// trendOfKeeper counts a run as growth if it added to any of the keeper's lines.
+func (v *Verdict) trendOfKeeper(keeper Keeper) Trend {
+	grew := ledger.Growth{}
+	for s, growth := range v.growth {
+		if s.Keeper != keeper || s.line == "" {
+			continue
+		}
+		for run, units := range growth {
+			grew.Add(run, max(units, 0))
+		}
+	}
+	return TrendOf(grew, v.Outcome.Runs)
+}
+
+// AllLevel reports whether all that is alive has stopped growing, so that it can be called no leak.
+func (v *Verdict) AllLevel() bool {
+	notKept := func(h Holding) bool { return h.Effect != Kept }
+	if slices.ContainsFunc(v.Alive, notKept) || v.Leaked > 0 || v.Has(CounterGrew) {
+		return false
+	}
+	if v.Outcome.Figures[outcome.Leaks].Doubt != nil {
+		return false
+	}
+	return !slices.ContainsFunc(v.Keepings(), func(k Keeping) bool { return k.Trend.Shape > LevelledOff })
+}
