@@ -78,8 +78,8 @@ func TestKeptMemoryIsALeakOnlyWhileItGoesOnGrowing(t *testing.T) {
 		"one is replaced":     {1, "+ -+ -+ -+", 0, "; not a leak"},
 		"one run":             {0, "+", 0, "Run with Warmup(1) and Runs(3) would tell"},
 		"two after a warm-up": {1, "+ + +", 0, "grew by 8 MiB in 2 allocations after the warm-up, and Runs(3) would tell"},
-		"every other run":     {1, ". . + . + . +", 0, "grew in 3 of 6 runs, last in run 6, and more Runs would tell"},
-		"every fourth run":    {0, ". . . + . . . + . .", 0, "more Runs would tell"},
+		"every other run":     {1, ". . + . + . +", 0, "grew in 3 of 6 runs, last in run 6, and more Runs, or more work"},
+		"every fourth run":    {0, ". . . + . . . + . .", 0, "more Runs"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSlabs(t, g)
@@ -143,9 +143,11 @@ func TestGarbageCancelsNoGrowth(t *testing.T) {
 		run := 0
 		r := measure(t, func() {
 			run++
-			s.add()
-			if run <= 2 { // from the same line as the leak
-				garbage, s.live = append(garbage, s.live...), nil
+			for range map[bool]int{true: 2, false: 1}[run == 3 || run == 4] {
+				s.add()
+			}
+			if run <= 4 { // from the same line as the leak
+				garbage, s.live = append(garbage, s.live[len(s.live)-1]), s.live[:len(s.live)-1]
 			}
 			if run == 5 && inLastRun {
 				done := make(chan struct{})
@@ -157,6 +159,47 @@ func TestGarbageCancelsNoGrowth(t *testing.T) {
 		}, gpumemtest.Runs(5), gpumemtest.ReclaimWith(func() { free(garbage); garbage = nil }))
 		equal(t, "what leaked beside the frees of "+name, r.Leaked, 12*MiB)
 	}
+}
+
+func TestCacheThatLeaksWhatItEvicts(t *testing.T) {
+	measureRuns := func(runs int) gpumemtest.Report {
+		s := newSlabs(t, cudatest.Open(t))
+		emptyCache := func() { // which has the newest two
+			for _, slab := range s.live[max(len(s.live)-2, 0):] {
+				s.g.Free(slab)
+			}
+			s.live = nil
+		}
+		return measure(t, s.add, gpumemtest.Runs(runs), gpumemtest.ReclaimWith(emptyCache))
+	}
+	fails(t, measureRuns(10), "leaked 32 MiB", "reclaim freed only what came after run 8")
+	few := measureRuns(3)
+	passes(t, few)
+	omits(t, few, "not a leak")
+}
+
+func TestCacheThatLeavesWhatItEvictsToAFinalizer(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	var cache [4]**int
+	run := 0
+	passes(t, measure(t, func() {
+		run++
+		cache[run%len(cache)] = new(*int)
+		runtime.AddCleanup(cache[run%len(cache)], s.g.Free, s.take())
+	}, gpumemtest.Runs(20)))
+	clear(cache[:])
+	gpumemtest.Reclaim(t)
+}
+
+func TestGrowthCountsInWhicheverKind(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	pinned := func() {
+		slab := s.g.Make("cuMemAllocHost_v2", MiB)
+		t.Cleanup(func() { s.g.Call("cuMemFreeHost", slab) })
+		s.pool.Alloc(slab, 1)
+		s.pool.Free(slab)
+	}
+	fails(t, script(t, 0, "+ - + -", s.add, pinned), "leaked 10 MiB")
 }
 
 func TestOnlyWhatGoesOnGrowingIsTheLeak(t *testing.T) {
@@ -191,6 +234,12 @@ func TestBurstOfFreesHidesNoGrowth(t *testing.T) {
 		}
 	}
 	fails(t, script(t, 0, "++ ++ ++ -+", s.add, freeEveryOther), "leaked 16 MiB")
+
+	// The leak comes from two lines in turn, and the frees are of a third.
+	s, scratch := newSlabs(t, s.g), newSlabs(t, s.g)
+	even := func() { s.add(); scratch.add() }
+	odd := func() { s.add(); scratch.freeOldest() }
+	fails(t, script(t, 0, "+ - + -", even, odd), "leaked 16 MiB")
 }
 
 func TestInnerCheckHidesNoGrowth(t *testing.T) {

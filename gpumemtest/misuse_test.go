@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
@@ -107,5 +108,24 @@ func TestMisuseIsNotedInAChildProcess(t *testing.T) {
 			want{Env: []string{"SUITE_OPTIONS=none"}, Status: "PASS", Says: []string{"gpumem: cuMemFree at"}},
 			func(_ *testing.T, g *cudatest.GPU) { _, _ = g.Try("cuMemFree_v2", 0x1234) },
 		},
+	})
+}
+
+func TestFailEachAllocNotesMisuseOnAnErrorPath(t *testing.T) {
+	w := want{Status: "PASS", Says: []string{"2 of 2", "it is a second free"}}
+	cudatest.Child(t, w, func(t *testing.T) {
+		g := cudatest.Open(t)
+		gpumemtest.FailEachAlloc(t, func() {
+			first, err := g.Try("cuMemAlloc_v2", cuda.Out, 8)
+			if err != nil {
+				return
+			}
+			defer g.Try("cuMemFree_v2", first) //nolint:errcheck // that is the fault
+			second, err := g.Try("cuMemAlloc_v2", cuda.Out, 8)
+			if err != nil {
+				second = first
+			}
+			g.Free(second)
+		})
 	})
 }

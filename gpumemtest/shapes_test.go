@@ -189,7 +189,7 @@ import ("os"; "testing"; "time"; "github.com/gpumem/gpumem/cudaglue"; "github.co
 func TestMain(m *testing.M) { if os.Getenv("FORM") == "main" { gpumemtest.CheckMain(m, gpumemtest.Grace(time.Minute)) }; m.Run() }
 func FuzzIt(f *testing.F) {
 	if os.Getenv("FORM") == "target" { gpumemtest.Check(f, gpumemtest.Grace(time.Minute)) }
-	c := cudaglue.ForTest(f)
+	c := cudaglue.ForTest(f); if os.Getenv("CLEAR") != "" { os.Clearenv(); os.Setenv("GPUMEM_DEVICE", "sim") }
 	f.Fuzz(func(t *testing.T, n int) { if p, _ := c.Alloc(8); os.Getenv("LEAK") == "" { c.Free(p) } })
 }`})
 	if output, status := m.Run(nil, "go", "test", "-c"); status != 0 {
@@ -204,5 +204,8 @@ func FuzzIt(f *testing.F) {
 				cudatest.Contains(t, output, "gpumem: leaked", "model_test.go:7", "waited only 500ms")
 			}
 		}
+		output, _ := m.Run([]string{form, "CLEAR=1"}, "./model.test",
+			"-test.v", "-test.run=^$", "-test.fuzz=It", "-test.fuzztime=20x", "-test.fuzzcachedir="+t.TempDir())
+		cudatest.Contains(t, output, "a cleared environment")
 	}
 }

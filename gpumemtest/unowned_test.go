@@ -52,6 +52,7 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 	grew := want{Status: "PASS", Exit: 1, Says: []string{"gpumem: leaked 20 MiB in 5 allocations", "a pool's slabs"}}
 	grewUnderMain := grew
 	grewUnderMain.Env = underMain.Env
+	gauged := want{Env: withoutCUPTI, Flags: two, Status: "FAIL", Says: []string{"memory grew by 64 MiB"}}
 	growSlabs := func(t *testing.T, g *cudatest.GPU) {
 		s, do := slabs{g: g, pool: gpumemtest.NewPool("arena")}, worker(t)
 		defer openElsewhere(func() {})()
@@ -85,14 +86,22 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 			defer closeOther()
 			gpumemtest.Run(recorder{t, new(truth)}, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
 		}},
-		"nor during another's warm-up": {passed, func(t *testing.T, g *cudatest.GPU) {
-			do := worker(t)
-			script(t, 1, "+ .", func() {
-				t.Run("", func(t *testing.T) {
-					defer openElsewhere(func() {}, gpumemtest.Grace(0))()
-					gpumemtest.Run(t, func() { do(func() { g.Alloc(1) }) }, gpumemtest.Grace(0))
-				})
-			}, nil)
+		"nor a warm-up's cache": {passed, func(t *testing.T, g *cudatest.GPU) {
+			do, fill := worker(t), sync.OnceFunc(func() { g.Alloc(1) })
+			defer openElsewhere(func() {}, gpumemtest.Grace(0))()
+			t.Run("", func(t *testing.T) {
+				gpumemtest.Run(t, func() { do(fill) }, gpumemtest.Warmup(1), gpumemtest.Grace(0))
+			})
+		}},
+		"nor what a background goroutine holds at the end": {passed, func(t *testing.T, g *cudatest.GPU) {
+			owner := new(*int)
+			t.Cleanup(func() { owner = nil })
+			freeAndTakeAnother := func(address uintptr) { g.Alloc(1); g.Free(address) }
+			besideAnother(t, func() { runtime.AddCleanup(owner, freeAndTakeAnother, g.Alloc(KiB)) }, nil, nil)
+		}},
+		"in gauge mode, a check around them": {gauged, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Check(t, gpumemtest.Grace(0))
+			besideAnother(t, func() { g.Alloc(64 * MiB) }, nil, nil)
 		}},
 		"only what a check in doubt may own": {failed, func(t *testing.T, g *cudatest.GPU) {
 			do, closeOne, closeTwo := worker(t), openElsewhere(func() {}), openElsewhere(func() {})

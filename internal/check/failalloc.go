@@ -12,7 +12,8 @@ import (
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
-// maxDetailed is the number of failures past which a sweep prints only their headlines, and of doubts that it prints.
+// maxDetailed is the number of failures past which a sweep prints only their headlines, and of doubts
+// and of warnings that it prints.
 const maxDetailed = 10
 
 // FailEachAlloc runs f once to list its allocations, then once with each of them failing, and checks every run.
@@ -46,6 +47,7 @@ type sweep struct {
 	failures int
 	leaked   int64
 	doubts   []string
+	warnings []string
 }
 
 // proveInjection returns nil if an allocation can be made to fail. It tries that in
@@ -186,8 +188,21 @@ func (s *sweep) try(nth int, target outcome.Target) (o *outcome.Outcome, panicke
 	} else if len(v.Findings) > 0 {
 		s.t.Error(render.Failure(v))
 		draw(s.t, v)
+	} else {
+		s.warn(v)
 	}
 	return o, site != nil, nil
+}
+
+// warn logs the warnings of a run that passed, unless an earlier run had them.
+func (s *sweep) warn(v *verdict.Verdict) {
+	s.t.Helper()
+	for _, text := range render.Warnings(v) {
+		if len(s.warnings) < maxDetailed && !slices.Contains(s.warnings, text) {
+			s.warnings = append(s.warnings, text)
+			s.t.Log(render.InRun(v.Outcome.Injection, text))
+		}
+	}
 }
 
 func (s *sweep) doubt(texts ...string) {

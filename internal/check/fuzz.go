@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/env"
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/render"
@@ -45,7 +46,7 @@ func (c *Check) grace() time.Duration {
 // joinFuzzing returns the function that a check tells its ending. In a worker, that leaves it in the folder
 // which the variable names. In the process that starts the workers, it returns the worst ending of all.
 func joinFuzzing(variable string) func(ending) ending {
-	dir := os.Getenv(variable)
+	dir := env.Get(variable)
 	switch {
 	case goruntime.IsFuzzWorker() && dir != "":
 		file, err := os.CreateTemp(dir, "*"+unfinished)
@@ -60,6 +61,9 @@ func joinFuzzing(variable string) func(ending) ending {
 		err = errors.Join(err, os.Setenv(variable, dir))
 		return func(e ending) ending {
 			defer os.RemoveAll(dir) //nolint:errcheck // it is only a temporary folder
+			if os.Getenv(variable) != dir {
+				err = errors.Join(err, errors.New("the workers may not have learnt of their folder"))
+			}
 			return worst(e, dir, err)
 		}
 	}
@@ -78,7 +82,7 @@ func leave(file *os.File, e ending) error {
 	return os.Rename(file.Name(), name)
 }
 
-// worst returns the first failure among e and the workers' endings, or else a doubt. err is from making their folder.
+// worst returns the first failure among e and the workers' endings, or else a doubt. err is about their folder.
 func worst(e ending, dir string, err error) ending {
 	files, listErr := os.ReadDir(dir)
 	lost := errors.Join(err, listErr) != nil

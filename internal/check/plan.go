@@ -52,6 +52,7 @@ func (p *Plan) needs() outcome.Needs {
 	return outcome.Needs{
 		Details:       p.limitsWork() || p.Asks(outcome.FootprintPeak) || p.TakesNoStrays() || givesReport,
 		Footprint:     p.Asks(outcome.FootprintPeak),
+		PermitsLeaks:  p.Ignores() || p.Max[outcome.Leaks] > 0,
 		ProcessGrowth: !p.OnlyCounts,
 	}
 }

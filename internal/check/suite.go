@@ -40,7 +40,7 @@ func guard(plan Plan, tests func() int) (status int, end ending) {
 	if err != nil {
 		return tests(), endingOf(err)
 	}
-	if notes := render.SuiteNotes(v); len(notes) > 0 && len(v.Findings) == 0 {
+	if notes := render.Warnings(v); len(notes) > 0 && len(v.Findings) == 0 {
 		fmt.Fprintln(os.Stderr, render.Log(notes))
 	}
 	return status, endingOfProcess(v)

@@ -19,18 +19,20 @@ var pinned sync.Map
 // Pin is for gpumem's first use. The device that was asked for then is what a cleared environment stands for.
 func Pin() {
 	for _, name := range []string{"GPUMEM_DEVICE", "GPUMEM_CUPTI"} {
-		pinned.Store(name, get(name))
+		pinned.Store(name, Get(name))
 	}
 }
 
-// get is os.Getenv, but for a variable that went with the rest of the environment.
-func get(name string) string {
+// Get is os.Getenv, but for a variable that went with the rest of the environment, or that chose the device.
+func Get(name string) string {
 	value, isSet := os.LookupEnv(name)
 	if isSet {
 		return value
 	}
 	earlier := earlierValue(name)
-	if earlier != "" && wasCleared() {
+	_, isPinned := pinned.Load(name)
+	choseTheDevice := isPinned && normal(earlier) != "gpu" // which cannot change any more, unlike strictness
+	if earlier != "" && (choseTheDevice || wasCleared()) {
 		return earlier
 	}
 	return ""

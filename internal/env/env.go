@@ -29,7 +29,7 @@ type Settings struct {
 
 // Read returns the settings as they are now.
 func Read() (s Settings, err error) {
-	switch value := get("GPUMEM_DEVICE"); normal(value) {
+	switch value := Get("GPUMEM_DEVICE"); normal(value) {
 	case "":
 	case "gpu":
 		s.Strict = true
@@ -38,27 +38,27 @@ func Read() (s Settings, err error) {
 	default:
 		return s, fmt.Errorf("GPUMEM_DEVICE=%q is unknown; set it to gpu or sim, or leave it unset", value)
 	}
-	switch value := get("GPUMEM_CUPTI"); normal(value) {
+	switch value := Get("GPUMEM_CUPTI"); normal(value) {
 	case "":
 	case Off:
 		s.CUPTI = Off
 	default:
 		s.CUPTI = value // a path, whose case counts
 	}
-	if value := get("GPUMEM_STACK"); normal(value) != "" && !FullStacks() {
+	if value := Get("GPUMEM_STACK"); normal(value) != "" && !FullStacks() {
 		return s, fmt.Errorf("GPUMEM_STACK=%q is unknown; set it to full, or leave it unset", value)
 	}
-	if value := get("GPUMEM_UPDATE"); normal(value) != "" && normal(value) != "0" && !Updating() {
+	if value := Get("GPUMEM_UPDATE"); normal(value) != "" && normal(value) != "0" && !Updating() {
 		return s, fmt.Errorf("GPUMEM_UPDATE=%q is unknown; set it to 1, or leave it unset", value)
 	}
 	return s, nil
 }
 
 // Updating reports whether baselines are to be recorded instead of compared.
-func Updating() bool { return normal(get("GPUMEM_UPDATE")) == "1" }
+func Updating() bool { return normal(Get("GPUMEM_UPDATE")) == "1" }
 
 // FullStacks reports whether reports are to show every frame.
-func FullStacks() bool { return normal(get("GPUMEM_STACK")) == "full" }
+func FullStacks() bool { return normal(Get("GPUMEM_STACK")) == "full" }
 
 func normal(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
 

@@ -97,6 +97,12 @@ func TestVariableOutlastsAClearingButNotItsUnsetting(t *testing.T) {
 	if Updating() || Strict() || err != nil {
 		t.Errorf("they hold although they were unset: %v", err)
 	}
+	t.Setenv("GPUMEM_CUPTI", Off)
+	pinned.Store("GPUMEM_CUPTI", Off)
+	err = os.Unsetenv("GPUMEM_CUPTI")
+	if s, _ := Read(); s.CUPTI != Off || err != nil {
+		t.Errorf("the method changed to %q: %v", s.CUPTI, err)
+	}
 	os.Clearenv()
 	if !Updating() || !Strict() {
 		t.Error("they went with the environment")

@@ -16,6 +16,7 @@ import (
 type watch struct {
 	*Gauge
 	scope         *ledger.Scope
+	needs         outcome.Needs
 	base          levels // at its start, or at the end of its warm-up
 	baseSlabs     slabBytes
 	keptInWarmup  int64
@@ -38,14 +39,14 @@ type growth struct {
 }
 
 // Watch implements outcome.Source.
-func (g *Gauge) Watch(s *ledger.Scope, _ outcome.Needs) outcome.Watch {
+func (g *Gauge) Watch(s *ledger.Scope, needs outcome.Needs) outcome.Watch {
 	// Older garbage must go first: freed in mid-block, it would hide a leak.
 	inUse, _ := g.readLevels()
 	if len(inUse) > 0 {
 		always := func() (bool, uint64) { return true, 0 }
 		reclaim.Collect(reclaim.Goal{Left: always, Enough: reclaim.ForOlderGarbage})
 	}
-	w := &watch{Gauge: g, scope: s, baseSlabs: g.readSlabs(), slabGrowth: ledger.Growth{}}
+	w := &watch{Gauge: g, scope: s, needs: needs, baseSlabs: g.readSlabs(), slabGrowth: ledger.Growth{}}
 	w.base, w.fault = g.readLevels()
 	g.watches.Store(s, w)
 	return w
@@ -128,11 +129,13 @@ func (w *watch) parts(g growth) []ledger.Holding {
 
 func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	g := w.growth()
-	if judged && g.net > 0 {
-		w.spareOuterScopes(g.net)
-	}
 	w.watches.Delete(w.scope)
 	o.SetUsage(w.ledger.Close(w.scope, judged))
+	// Beside another check the growth is only a doubt, so a check around both must judge it.
+	isDealtWith := judged && (!o.Overlapped || w.needs.PermitsLeaks)
+	if isDealtWith && g.net > 0 {
+		w.spareOuterScopes(g.net)
+	}
 	o.Gauge = &outcome.Gauge{Growth: g.byDevice, Parts: w.parts(g), Step: cuda.Resolution, Fallback: w.fallback}
 	for device := range g.byDevice {
 		o.Gauge.Counter = g.now[device].counter

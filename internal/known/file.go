@@ -4,7 +4,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // A file is known by its whole name: a user's libtorchbridge.so or libcublas_wrap.so is none of these.
@@ -19,16 +18,15 @@ var nvidia = []string{
 	"libnpp[cs]", "libnppi[fgm]", "libnppial", "libnppicc", "libnppidei", "libnppis[tu]", "libnppitc",
 }
 
-// wheelHash is what a Python wheel adds to the name of a library that it bundles.
-var wheelHash = regexp.MustCompile(`-[0-9a-f]{8}$`)
+// suffix is ".so" and all after it, with the hash that a Python wheel adds to a library that it bundles.
+var suffix = regexp.MustCompile(`(?s)(-[0-9a-f]{8})?\.so([.\s].*)?$`)
 
-// stem is a file's name without ".so" and its version: "libcufft" for "libcufft.so.11".
+// stem is a file's name without its suffix: "libcufft" for "libcufft.so.11".
 func stem(file string) string {
-	name, _, _ := strings.Cut(file, ".so")
-	if strings.Contains(name, "-") {
-		return wheelHash.ReplaceAllString(name, "")
+	if at := suffix.FindStringIndex(file); at != nil {
+		return file[:at[0]]
 	}
-	return name
+	return file
 }
 
 func isOneOf(file string, patterns []string) bool {

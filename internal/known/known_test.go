@@ -87,7 +87,7 @@ func TestFileIsKnownByItsWholeName(t *testing.T) {
 		"runtime":  {"libcudart.so.13", "libcudart-9335f6a2.so.12"},
 		"": {
 			"libtorchbridge.so", "libtorch_shim.so", "libtorch-go.so", "libc10_cuda_glue.so", "pjrt_c_api_cuda_wrap.so",
-			"libcublas_wrap.so", "libcudnn_bridge.so", "libnppwrap.so", "libcudart_shim.so", "",
+			"libcublas_wrap.so", "libcudnn_bridge.so", "libnppwrap.so", "libcudart_shim.so", "libtorch.solver.so", "",
 		},
 	} {
 		for _, file := range files {

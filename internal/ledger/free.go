@@ -29,9 +29,7 @@ func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
 			collector = s
 		}
 	}
-	if !byFinalizer {
-		holder.noteTurnover(e)
-	}
+	holder.noteTurnover(e, byFinalizer)
 	free := finalizedEntry{holder, e.site, e.size, e.warmDepth}
 	switch {
 	case e.isWarmFor(holder):

@@ -45,7 +45,7 @@ func (l *Ledger) NextRun(s *Scope) {
 	s.latestStarts[0] = l.clock
 }
 
-// EndRuns ends the last measured run. What is freed from then on was garbage, and is no turnover.
+// EndRuns ends the last measured run. What is freed from then on was garbage.
 func (l *Ledger) EndRuns(s *Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -66,19 +66,33 @@ func (s *Scope) runOf(e *entry) int {
 	return 0
 }
 
-// noteTurnover is for an entry of the scope's that the program has freed. A finalizer's free must not
-// come here: it comes at any time, and a burst of those would hide that a run leaked.
-func (s *Scope) noteTurnover(e *entry) {
-	if int(e.run) == s.usage.Runs || s.runsEnded {
+// RunSpan is the first and the last of some measured runs. It is zero for none.
+type RunSpan struct{ First, Last int }
+
+// With returns the span that covers another too.
+func (s RunSpan) With(other RunSpan) RunSpan {
+	if s.First == 0 || other.First == 0 {
+		return RunSpan{s.First + other.First, s.Last + other.Last}
+	}
+	return RunSpan{min(s.First, other.First), max(s.Last, other.Last)}
+}
+
+// noteTurnover is for an entry of the scope's that has been freed. What a finalizer or reclaim frees
+// was let go of at some unknown time before, so it cancels no run's growth, and is only noted as garbage.
+func (s *Scope) noteTurnover(e *entry, byFinalizer bool) {
+	run := int(e.run)
+	isGarbage := byFinalizer || s.runsEnded
+	if !isGarbage && run == s.usage.Runs {
+		return // as nearly all are
+	}
+	h := s.turnover.holding(holdingKey{Facts: Facts{Use: e.use}, site: e.site, device: e.device, kind: e.kind})
+	if isGarbage {
+		h.Garbage = h.Garbage.With(RunSpan{run, run})
 		return
 	}
-	key := holdingKey{Facts: Facts{Use: e.use}, site: e.site, device: e.device, kind: e.kind}
-	growth := s.turnover.holding(key).Growth
-	growth.Add(int(e.run), e.units())
-	growth.Add(s.usage.Runs, -e.units())
+	h.Growth.Add(run, e.units())
+	h.Growth.Add(s.usage.Runs, -e.units())
 }
 
 // mayBeGrowth reports whether an entry could show that something goes on growing, whatever its excuse.
-func (s *Scope) mayBeGrowth(e *entry) bool {
-	return s.usage.Runs >= TellingRuns && s.runOf(e) == s.usage.Runs
-}
+func (s *Scope) mayBeGrowth(e *entry) bool { return s.usage.Runs >= TellingRuns && s.runOf(e) > 0 }

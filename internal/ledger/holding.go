@@ -19,8 +19,9 @@ type Holding struct {
 	Device int
 	Each   int64 // the size of each, or 0 if they differ
 
-	Growth    Growth // by the run that made them
-	CodeBytes int64  // for the kind Code, which like any handle has no Bytes
+	Growth    Growth  // by the run that made them
+	Garbage   RunSpan // in Usage.Turnover: the runs that made what a finalizer or reclaim freed
+	CodeBytes int64   // for the kind Code, which like any handle has no Bytes
 
 	Stray      bool     // some came from a goroutine or thread that the scope did not start
 	Candidates []string // if they are shared: some of the scopes that were running when they were made

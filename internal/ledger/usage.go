@@ -63,7 +63,7 @@ type Usage struct {
 
 	Alive      []Holding // all that may be the scope's and has not been freed, largest first
 	MoreShared bool      // than Alive lists
-	Turnover   []Holding // what a later run freed than made it; these have a Growth, and no Amount
+	Turnover   []Holding // what outlived its run or was garbage, and has been freed; these have no Amount
 	Scope      *Scope    // which has closed
 
 	Sites    []SiteUse // in no order

@@ -28,6 +28,7 @@ type Source interface {
 type Needs struct {
 	Details       bool // every launch and copy
 	Footprint     bool
+	PermitsLeaks  bool // its options permit some
 	ProcessGrowth bool // how the process's memory changed, for notes
 }
 

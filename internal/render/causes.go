@@ -51,7 +51,7 @@ var causes = [doubt.Causes]string{
 	doubt.FootprintShared: "another test used the GPU meanwhile, and the process has one figure for all; " +
 		"do not run this test in parallel",
 	doubt.NoDescendants: "NVML does not tell what this process's descendants hold: {err}; " +
-		"update the driver, or share the host's PID namespace",
+		"run without MPS, update the driver, or share the host's PID namespace",
 	doubt.CopyUnplaced: "the driver did not say where a copy's memory is; run the test again",
 
 	doubt.Strays:         "some are strays that may belong to any of several tests; " + strayFix,
@@ -69,7 +69,7 @@ var causes = [doubt.Causes]string{
 		"so it may be no stream; create it after gpumem's first use",
 	doubt.ParallelSubtests: "the block started parallel subtests, which run only after it; " +
 		"use Check in the test, or put them inside a t.Run of their own",
-	doubt.FuzzWorker: "a fuzzing process ended without its verdict; " +
+	doubt.FuzzWorker: "a fuzzing process ended without its verdict, or a cleared environment kept that from us; " +
 		"call Check(t) inside the function that f.Fuzz runs",
 	doubt.Queued: "a copy of the block's is still queued; pass ReclaimWith(gorgonia.Flush(batched))",
 

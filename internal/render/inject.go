@@ -44,3 +44,8 @@ func CouldFillDevice(nth, count int, leaked int64) error {
 	return fmt.Errorf("stopped before allocation %d of %d, since the runs so far leaked %s "+
 		"and more could fill the device; fix those leaks first", nth, count, Bytes(leaked))
 }
+
+// InRun is a note on one run of FailEachAlloc.
+func InRun(in *outcome.Injection, note string) string {
+	return "gpumem: " + circumstance(in) + ", " + note
+}

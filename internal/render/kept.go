@@ -66,8 +66,8 @@ func (n *noteList) overhead() {
 		case t.Shape == verdict.Growing:
 			n.addf("%s; it goes on growing, along with what this check permits or doubts", what)
 		case o.Runs >= ledger.TellingRuns:
-			n.addf("%s; it grew in %d of %d runs, last in run %d, and more Runs would tell whether it levels off",
-				what, t.Grew, o.Runs, t.Last)
+			n.addf("%s; it grew in %d of %d runs, last in run %d, and more Runs, or more work in each, "+
+				"would tell whether it levels off", what, t.Grew, o.Runs, t.Last)
 		case o.Warmups > 0:
 			n.addf("%s; it grew by %s after the warm-up, and Runs(%d) would tell whether that is a leak",
 				what, amountKept(addedByRuns(k.Holdings)), ledger.TellingRuns)

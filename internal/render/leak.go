@@ -145,6 +145,8 @@ func trendRemark(t verdict.Trend, runs int) string {
 		return "grows every run"
 	case t.Grew == 1:
 		return fmt.Sprintf("grew once in %d runs", runs)
+	case t.Shape == verdict.Growing && t.Last < runs:
+		return fmt.Sprintf("grew in %d of %d runs, and reclaim freed only what came after run %d", t.Grew, runs, t.Last)
 	case t.Shape == verdict.Growing:
 		return fmt.Sprintf("grew in %d of %d runs, and in each of the last %d", t.Grew, runs, ledger.TellingRuns)
 	}

@@ -31,8 +31,8 @@ func Notes(v *verdict.Verdict) []string {
 	return notesOn(v)
 }
 
-// SuiteNotes is the notes that a package which passes still prints: those that may point to a fault.
-func SuiteNotes(v *verdict.Verdict) []string {
+// Warnings is the notes that may point to a fault. CheckMain and FailEachAlloc give no others when they pass.
+func Warnings(v *verdict.Verdict) []string {
 	n := &noteList{verdict: v, outcome: v.Outcome}
 	n.driverMisuses()
 	n.overhead()

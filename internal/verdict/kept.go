@@ -53,7 +53,7 @@ func (v *Verdict) findCauses(alive []ledger.Holding) {
 type Keeping struct {
 	Keeper
 	Holdings []ledger.Holding
-	Trend    Trend // over all the keeper's kinds, and with what was not kept
+	Trend    Trend // the keeper's, or that of a line which is graver
 }
 
 // Keepings returns the overhead that is no leak, by keeper, largest first.
@@ -66,25 +66,15 @@ func (v *Verdict) Keepings() (all []Keeping) {
 		i := slices.IndexFunc(all, func(k Keeping) bool { return k.Keeper == keeper })
 		if i < 0 {
 			i = len(all)
-			all = append(all, Keeping{Keeper: keeper, Trend: v.trendOfKeeper(keeper)})
+			all = append(all, Keeping{Keeper: keeper, Trend: v.byKeeper[keeper]})
 		}
-		all[i].Holdings = append(all[i].Holdings, h)
+		k := &all[i]
+		k.Holdings = append(k.Holdings, h)
+		if line := v.Trend(&h); line.Shape > k.Trend.Shape {
+			k.Trend = line
+		}
 	}
 	return all
-}
-
-// trendOfKeeper counts a run as growth if it added to any of the keeper's lines.
-func (v *Verdict) trendOfKeeper(keeper Keeper) Trend {
-	grew := ledger.Growth{}
-	for s, growth := range v.growth {
-		if s.Keeper != keeper || s.line == "" {
-			continue
-		}
-		for run, units := range growth {
-			grew.Add(run, max(units, 0))
-		}
-	}
-	return TrendOf(grew, v.Outcome.Runs)
 }
 
 // AllLevel reports whether all that is alive has stopped growing, so that it can be called no leak.

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 )
 
@@ -14,41 +13,48 @@ type Shape uint8
 // From the most harmless to the gravest.
 const (
 	Flat        Shape = iota // no measured run added to it
-	LevelledOff              // some did, and then it stopped for longer than it ever had
-	Undecided                // there were too few runs to tell
+	LevelledOff              // some did, and then it stopped for much longer than it ever had
+	Undecided                // the runs do not tell
 	Growing                  // each of the last ledger.TellingRuns added to it
 )
 
 // Trend is how something grew from run to run.
 type Trend struct {
 	Shape
-	Grew, Last int // how many of the measured runs added to it, and which was the last of those
+	Grew        int // how many of the measured runs added to it
+	First, Last int // of those
+	inARow      int // how many of those end with Last, with no pause
 }
 
 // TrendOf reads the growth of a check that had so many measured runs.
 func TrendOf(g ledger.Growth, runs int) Trend {
 	var t Trend
-	var longestPause, inARow int
+	longestStep := 1 // from one run that added to the next
 	for _, run := range slices.Sorted(maps.Keys(g)) {
-		if run < 1 || g[run] <= 0 {
+		switch {
+		case run < 1 || g[run] <= 0:
 			continue
+		case t.Grew == 0:
+			t.First = run
+		case run > t.Last+1:
+			longestStep = max(longestStep, run-t.Last)
+			t.inARow = 0
 		}
-		pause := run - t.Last - 1
-		longestPause = max(longestPause, pause)
-		if pause > 0 {
-			inARow = 0
-		}
-		inARow++
+		t.inARow++
 		t.Grew++
 		t.Last = run
 	}
-	quiet := runs - t.Last
-	switch {
+	// An arena that doubles takes twice as long for each step. And what began late may only be slow.
+	enoughQuiet := 2 * longestStep
+	if t.First > 1 {
+		enoughQuiet++
+	}
+	switch quiet := runs - t.Last; {
 	case t.Grew == 0:
 		t.Shape = Flat
-	case quiet == 0 && inARow >= ledger.TellingRuns:
+	case quiet == 0 && t.inARow >= ledger.TellingRuns:
 		t.Shape = Growing
-	case quiet >= ledger.TellingRuns-1 && quiet > longestPause:
+	case quiet >= enoughQuiet:
 		t.Shape = LevelledOff
 	default:
 		t.Shape = Undecided
@@ -56,87 +62,28 @@ func TrendOf(g ledger.Growth, runs int) Trend {
 	return t
 }
 
-// Keeper is who has a holding that is overhead. The zero value is the program itself.
-type Keeper struct {
-	Library *known.Library
-	Use     known.Use // without a library: Slab for the user's pools, or Code for CUDA
+// onlyTheNewestAreLeft reports whether all before the growth became garbage, and nothing since. That
+// is how a full cache looks when it leaves what it evicts to a finalizer: its contents are the last runs'.
+func (t Trend) onlyTheNewestAreLeft(garbage ledger.RunSpan) bool {
+	return t.First > 1 && garbage.First > 0 && garbage.Last <= t.First && garbage.First < t.First
 }
 
-func keeperOf(h *ledger.Holding) Keeper {
+// onlyTheNewestWereFreed reports whether the growth ends just where the garbage begins. That is how
+// a cache looks that leaks what it evicts, once a hook has emptied it: the last runs were not quiet.
+func (t Trend) onlyTheNewestWereFreed(garbage ledger.RunSpan, runs int) bool {
+	beginsAtLast := garbage.First == t.Last+1 || garbage.First == t.Last && t.Grew > 1
+	return t.Grew > 0 && t.Last < runs && beginsAtLast && garbage.Last == runs
+}
+
+// beside corrects a trend for the garbage that the same line made.
+func (t Trend) beside(garbage ledger.RunSpan, runs int) Trend {
 	switch {
-	case !h.Use.IsOverhead():
-		return Keeper{}
-	case h.Use != known.Code && h.Site != nil && h.Site.Library != nil:
-		return Keeper{Library: h.Site.Library}
+	case t.Shape == Growing && t.onlyTheNewestAreLeft(garbage):
+		t.Shape = Undecided
+	case t.onlyTheNewestWereFreed(garbage, runs) && t.inARow >= ledger.TellingRuns:
+		t.Shape = Growing
+	case t.onlyTheNewestWereFreed(garbage, runs):
+		t.Shape = Undecided
 	}
-	return Keeper{Use: h.Use}
-}
-
-// series names a sum of growth: all of one kind that a keeper has, or only that from one line.
-type series struct {
-	Keeper
-	kind ledger.Kind
-	line string
-}
-
-func seriesOfKeeper(h *ledger.Holding) series { return series{Keeper: keeperOf(h), kind: h.Kind} }
-
-func seriesOfLine(h *ledger.Holding) series {
-	s := seriesOfKeeper(h)
-	s.line = "unknown"
-	if h.Site != nil {
-		s.line = h.Site.Line()
-	}
-	return s
-}
-
-// trends holds the net growth of each series, and its trend.
-type trends struct {
-	growth map[series]ledger.Growth
-	trend  map[series]Trend
-}
-
-// findTrends must come before any holding gets its excuse.
-func (v *Verdict) findTrends() {
-	o := v.Outcome
-	all := slices.Concat(o.Alive, o.Turnover)
-	if o.Gauge != nil {
-		all = append(all, o.Gauge.Parts...)
-	}
-	if len(all) == 0 {
-		return
-	}
-	v.trends = trends{map[series]ledger.Growth{}, map[series]Trend{}}
-	add := func(s series, g ledger.Growth) {
-		if v.growth[s] == nil {
-			v.growth[s] = ledger.Growth{}
-		}
-		v.growth[s].Merge(g)
-	}
-	for i := range all {
-		h := &all[i]
-		add(seriesOfLine(h), h.Growth)
-		if h.Use.IsOverhead() && !isIgnored(&v.Limits, h) {
-			add(seriesOfKeeper(h), h.Growth)
-		}
-	}
-	for s, g := range v.growth {
-		v.trend[s] = TrendOf(g, o.Runs)
-	}
-	v.findCauses(all)
-}
-
-// Trend returns the net trend of a holding's line, unless one of two others shows growth that this would hide.
-func (v *Verdict) Trend(h *ledger.Holding) Trend {
-	line, keeper := v.trend[seriesOfLine(h)], v.trend[seriesOfKeeper(h)]
-	runs := v.Outcome.Runs
-	// Each run may add to a keeper from another line.
-	if keeper.Shape == Growing && line.Shape != Growing && line.Last > runs-ledger.TellingRuns {
-		return keeper
-	}
-	// A burst of frees can cancel a run's growth, but not that something of every run is still there.
-	if survivors := TrendOf(h.Growth, runs); line.Shape == Undecided && survivors.Grew == runs && !h.Warm {
-		return survivors
-	}
-	return line
+	return t
 }
