@@ -2,7 +2,6 @@ package env
 
 import (
 	"os"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -11,7 +10,17 @@ import (
 // That must not change the device, nor end GPUMEM_DEVICE=gpu or an update in silence.
 
 // atStart is the environment that the process started with.
-var atStart = os.Environ()
+var atStart = environment()
+
+// environment returns all variables. To look each one up would put it in the key of go test's cache.
+func environment() map[string]string {
+	all := map[string]string{}
+	for _, setting := range os.Environ() {
+		name, value, _ := strings.Cut(setting, "=")
+		all[name] = value
+	}
+	return all
+}
 
 // pinned holds the values of the variables that Pin has read, by their names.
 var pinned sync.Map
@@ -42,23 +51,14 @@ func earlierValue(name string) string {
 	if value, ok := pinned.Load(name); ok {
 		return value.(string)
 	}
-	i := slices.IndexFunc(atStart, func(setting string) bool { return strings.HasPrefix(setting, name+"=") })
-	if i < 0 {
-		return ""
-	}
-	return atStart[i][len(name+"="):]
+	return atStart[name]
 }
 
 // wasCleared reports whether most of the first variables are gone. A test may well set PATH or HOME again.
 func wasCleared() bool {
-	now := map[string]bool{}
-	for _, setting := range os.Environ() { // LookupEnv would put each in the key of go test's cache
-		name, _, _ := strings.Cut(setting, "=")
-		now[name] = true
-	}
-	left := 0
-	for _, setting := range atStart {
-		if name, _, _ := strings.Cut(setting, "="); now[name] {
+	now, left := environment(), 0
+	for name := range atStart {
+		if _, isSet := now[name]; isSet {
 			left++
 		}
 	}

@@ -85,7 +85,7 @@ func TestVariableOutlastsAClearingButNotItsUnsetting(t *testing.T) {
 	before := atStart
 	t.Cleanup(func() { atStart = before; pinned.Clear() })
 	only(t, "GPUMEM_UPDATE=1")
-	atStart = os.Environ()
+	atStart = environment()
 	t.Setenv("GPUMEM_DEVICE", "gpu") // as TestMain may
 	Pin()
 	for _, setting := range os.Environ() {
