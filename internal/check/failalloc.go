@@ -183,13 +183,14 @@ func (s *sweep) try(nth int, target outcome.Target) (o *outcome.Outcome, panicke
 	if site != nil {
 		s.t.Error(render.Panicked(o, value, site))
 	}
-	if len(v.Findings) > 0 && s.failures > maxDetailed {
+	switch {
+	case len(v.Findings) == 0:
+		s.warn(v)
+	case s.failures > maxDetailed:
 		s.t.Error(render.Headline(v))
-	} else if len(v.Findings) > 0 {
+	default:
 		s.t.Error(render.Failure(v))
 		draw(s.t, v)
-	} else {
-		s.warn(v)
 	}
 	return o, site != nil, nil
 }
