@@ -78,6 +78,15 @@ func TestDuplicateOfAnExportKeepsItsMemoryAlive(t *testing.T) {
 		g.Call("cuMemRelease", block)
 	})
 	closeIt(kept)
+
+	// Two exports get one number, with no other call between them.
+	agrees(t, 0, func() {
+		block := g.Make("cuMemCreate", 2*MiB, where, 0)
+		for range 2 {
+			closeIt(int(g.Make("cuMemExportToShareableHandle", block, cuda.HandleDescriptor, 0)))
+		}
+		g.Call("cuMemRelease", block)
+	})
 }
 
 func TestTextureAndSurfaceObjectsAreHandles(t *testing.T) {

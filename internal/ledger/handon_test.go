@@ -15,3 +15,21 @@ func TestWorkThatIsSurelyAnothersIsNotUnowned(t *testing.T) {
 		t.Errorf("a scope that may own it finds %d, and one that takes no strays %d", doubtedBy(first), doubtedBy(aloof))
 	}
 }
+
+func TestWorkThatAnOuterScopeHasJudgedIsNotUnowned(t *testing.T) {
+	for judged, want := range map[bool]int{true: 0, false: 1} {
+		l := New()
+		outer := l.Open(whoIs(10), Config{})
+		first := l.Open(startedIn(outer), Config{})
+		sibling := startedIn(outer)
+		sibling.Goroutine++
+		second := l.Open(sibling, Config{})
+		l.Alloc(callBy(whoIs(worker)), Plain, 16, 1)
+		l.Close(first, true)
+		l.Close(second, true)
+		l.Close(outer, judged)
+		if got := len(l.Unowned([]Candidate{{Scope: first, InDoubt: true}})); got != want {
+			t.Errorf("with judged %t, %d are unowned; want %d", judged, got, want)
+		}
+	}
+}
