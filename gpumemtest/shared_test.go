@@ -15,11 +15,16 @@ import (
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
-func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
-	g := cudatest.Open(t)
-	where := cudatest.Ref(g, &[4]cuda.Placement{
+// exportable places memory that can be exported as a descriptor.
+func exportable(g *cudatest.GPU) uintptr {
+	return cudatest.Ref(g, &[4]cuda.Placement{
 		{Type: cuda.AllocationPinned, Handles: cuda.HandleDescriptor, Location: cuda.LocationDevice},
 	})
+}
+
+func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
+	g := cudatest.Open(t)
+	where := exportable(g)
 	share := func(closes, releases bool) func() {
 		return func() {
 			block := g.Make("cuMemCreate", 2*MiB, where, 0)
@@ -42,9 +47,7 @@ func TestExportsAndImportsKeepMemoryAlive(t *testing.T) {
 
 func TestDuplicateOfAnExportKeepsItsMemoryAlive(t *testing.T) {
 	g := cudatest.Open(t)
-	where := cudatest.Ref(g, &[4]cuda.Placement{
-		{Type: cuda.AllocationPinned, Handles: cuda.HandleDescriptor, Location: cuda.LocationDevice},
-	})
+	where := exportable(g)
 	duplicate := func(bytes uintptr) int {
 		block := g.Make("cuMemCreate", bytes, where, 0)
 		fd := int(g.Make("cuMemExportToShareableHandle", block, cuda.HandleDescriptor, 0))

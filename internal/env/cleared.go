@@ -38,8 +38,7 @@ func Get(name string) string {
 	if isSet {
 		return value
 	}
-	earlier := earlierValue(name)
-	_, isPinned := pinned.Load(name)
+	earlier, isPinned := earlierValue(name)
 	choseTheDevice := isPinned && normal(earlier) != "gpu" // which cannot change any more, unlike strictness
 	if earlier != "" && (choseTheDevice || wasCleared()) {
 		return earlier
@@ -47,11 +46,11 @@ func Get(name string) string {
 	return ""
 }
 
-func earlierValue(name string) string {
+func earlierValue(name string) (value string, isPinned bool) {
 	if value, ok := pinned.Load(name); ok {
-		return value.(string)
+		return value.(string), true
 	}
-	return atStart[name]
+	return atStart[name], false
 }
 
 // wasCleared reports whether most of the first variables are gone. A test may well set PATH or HOME again.

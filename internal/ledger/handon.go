@@ -86,7 +86,7 @@ func (l *Ledger) Unowned(candidates []Candidate) []Holding {
 	l.mu.Lock()
 	var all grouper
 	for _, e := range l.unowned(candidates) {
-		all.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size, 0)
+		all.addWhole(e)
 	}
 	l.mu.Unlock()
 	return all.holdings()

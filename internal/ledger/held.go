@@ -75,7 +75,7 @@ func (l *Ledger) Live() []Holding {
 	var all grouper
 	add := func(e *entry) {
 		if e.use != known.Code && !l.blocksStandFor(e) {
-			all.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size, 0)
+			all.addWhole(e)
 		}
 	}
 	for _, live := range l.live {

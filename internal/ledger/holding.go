@@ -40,6 +40,9 @@ type Facts struct {
 	LevelledOff      bool // a second run of its test did not add to it; package survey sets this
 }
 
+// AddedByARun reports whether the measured runs added the holding, even if in an inner check's warm-up.
+func (f Facts) AddedByARun() bool { return !f.Warm || f.InnerWarmup }
+
 func (h *Holding) merge(other Holding) {
 	h.Amount = h.Plus(other.Amount)
 	h.Stray = h.Stray || other.Stray
@@ -104,6 +107,11 @@ func (g *grouper) add(key holdingKey, e *entry, bytes int64, run int) {
 	if e.shared != nil {
 		h.addCandidates(e.shared.candidates)
 	}
+}
+
+// addWhole adds an entry as it is, apart from any scope's facts and runs.
+func (g *grouper) addWhole(e *entry) {
+	g.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size, 0)
 }
 
 // unmerged returns the holdings in no order.

@@ -78,7 +78,7 @@ func (l *Ledger) noteLost(c *Call, memory []*entry, o ownership) {
 		for _, e := range memory {
 			isOwn := e.seq > s.start && e.origin.Within(s) && (s.warming || !e.isWarmFor(s))
 			if !isOwn {
-				lost.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size, 0)
+				lost.addWhole(e)
 			}
 		}
 		if lost.byKey != nil {

@@ -16,18 +16,21 @@ func (n *noteList) reportsLeak() bool {
 	return n.verdict.Has(verdict.Leak) || n.verdict.Has(verdict.Growth)
 }
 
-// allLevel reports whether nothing is left that could be a leak, not even out of the ledger's sight.
-func (n *noteList) allLevel() bool { return n.verdict.AllLevel() && !n.grewOutOfSight() }
+// ending picks how a note on something kept ends. It is noLeak only if nothing is left
+// that could be a leak, not even out of the ledger's sight.
+func (n *noteList) ending(besideALeak, noLeak string) string {
+	switch {
+	case n.reportsLeak():
+		return besideALeak
+	case n.verdict.AllLevel() && !n.grewOutOfSight():
+		return noLeak
+	}
+	return ""
+}
 
 // keptf adds a note on memory that cannot grow, or has stopped.
 func (n *noteList) keptf(format string, args ...any) {
-	var ending string
-	if n.reportsLeak() {
-		ending = "; that is not counted above"
-	} else if n.allLevel() {
-		ending = "; not a leak"
-	}
-	n.add(fmt.Sprintf(format, args...) + ending)
+	n.add(fmt.Sprintf(format, args...) + n.ending("; that is not counted above", "; not a leak"))
 }
 
 func (n *noteList) warmUp() {
@@ -37,12 +40,7 @@ func (n *noteList) warmUp() {
 	if len(kept) == 0 && gauged <= 0 {
 		return
 	}
-	var ending string
-	if n.reportsLeak() {
-		ending = ", which is not counted above"
-	} else if n.allLevel() {
-		ending = ": a one-time cost, not a leak"
-	}
+	ending := n.ending(", which is not counted above", ": a one-time cost, not a leak")
 	if len(kept) > 0 {
 		n.addf("warm-up kept %v (%s)%s", Total(kept), Where(kept[0].Site), ending)
 	}
@@ -78,7 +76,7 @@ func (n *noteList) overhead() {
 }
 
 func addedByRuns(holdings []ledger.Holding) []ledger.Holding {
-	return slices.DeleteFunc(slices.Clone(holdings), func(h ledger.Holding) bool { return h.Warm && !h.InnerWarmup })
+	return slices.DeleteFunc(slices.Clone(holdings), func(h ledger.Holding) bool { return !h.AddedByARun() })
 }
 
 // whoKeeps is the keeper, the amount and the user's line.

@@ -10,9 +10,8 @@ import (
 
 // keepsGrowing is the one rule for all that gpumem excuses unasked: past it, the excuse is void.
 func (v *Verdict) keepsGrowing(h *ledger.Holding) bool {
-	addedByARun := !h.Warm || h.InnerWarmup
 	switch {
-	case !addedByARun, h.TornDown:
+	case !h.AddedByARun(), h.TornDown:
 		return false
 	case h.Outgrown:
 		return true
