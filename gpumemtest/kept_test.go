@@ -191,6 +191,26 @@ func TestCacheThatLeavesWhatItEvictsToAFinalizer(t *testing.T) {
 	gpumemtest.Reclaim(t)
 }
 
+func TestGarbageOutweighsGrowthOnlyIfItCameFromAsManyRuns(t *testing.T) {
+	// Each character is a run, whose slab stays (+) or is left to a finalizer (g).
+	for runs, leaked := range map[string]gpumemtest.Bytes{
+		"g+++++": 20 * MiB, "gg+++": 12 * MiB, "ggg+++": 0,
+		"+++++g": 20 * MiB, "+++gg": 12 * MiB, "+++ggg": 0,
+	} {
+		s, left := newSlabs(t, cudatest.Open(t)), runs
+		r := measure(t, func() {
+			if slab := s.take(); left[0] == 'g' {
+				runtime.AddCleanup(new(*int), s.g.Free, slab)
+			} else {
+				s.live = append(s.live, slab)
+			}
+			left = left[1:]
+		}, gpumemtest.Runs(len(runs)))
+		equal(t, "what leaked in "+runs, r.Leaked, leaked)
+		omits(t, r, "not a leak")
+	}
+}
+
 func TestGrowthCountsInWhicheverKind(t *testing.T) {
 	s := newSlabs(t, cudatest.Open(t))
 	pinned := func() {
@@ -223,6 +243,15 @@ func TestSlabsOfLeakedBlocksAreNotCountedToo(t *testing.T) {
 	fails(t, script(t, 0, "+ + +", leak(1), nil, gpumemtest.MaxLeak(3)), "a pool's slabs, and a leak")
 	once := func() { s.pool.Alloc(s.live[0], 4*MiB); s.pool.Alloc(s.live[1], 4*MiB) }
 	fails(t, script(t, 0, "-+ + +", s.add, once, gpumemtest.MaxLeak(8*MiB)), "a pool's slabs, and a leak")
+}
+
+func TestBlocksExcuseOnlyTheSlabsThatTheyLieIn(t *testing.T) {
+	s := newSlabs(t, cudatest.Open(t))
+	table, next := gpumemtest.NewPool("table"), s.g.Buffer(8*MiB)
+	inOlderSlab := func() { table.Alloc(next, 2*MiB); next += 2 * MiB }
+	inOwnSlab := func() { table.Alloc(s.g.Buffer(4*MiB), 4*MiB) }
+	fails(t, script(t, 0, "+- +- +-", s.add, inOlderSlab, gpumemtest.MaxLeak(6*MiB)), "leaked 18 MiB")
+	fails(t, script(t, 0, "+- +- +-", s.add, inOwnSlab, gpumemtest.MaxLeak(12*MiB)), "leaked 24 MiB")
 }
 
 func TestBurstOfFreesHidesNoGrowth(t *testing.T) {
@@ -265,6 +294,16 @@ func TestSharedWorkersGrowthIsADoubt(t *testing.T) {
 	_, err := gpumemtest.Measure(func() { do(s.add) }, gpumemtest.Runs(3), gpumemtest.Grace(0))
 	couldNotMeasure(t, err, "12 MiB in 3 allocations", "may belong to any of")
 	passes(t, script(t, 0, "+ . +", func() { do(s.add) }, nil))
+	equal(t, "the other check's error", closeOther().err, nil)
+}
+
+func TestSharedWorkersFullCacheDoesNotGrow(t *testing.T) {
+	g, do := cudatest.Open(t), worker(t)
+	closeOther := openElsewhere(func() {})
+	for warmups, text := range map[int]string{0: "+ + + + -+ -+ -+ -+", 4: "+ + + + -+ -+ -+"} {
+		s := newSlabs(t, g)
+		passes(t, script(t, warmups, text, func() { do(s.add) }, func() { do(s.freeOldest) }))
+	}
 	equal(t, "the other check's error", closeOther().err, nil)
 }
 

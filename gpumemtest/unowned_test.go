@@ -4,6 +4,7 @@ package gpumemtest_test
 
 import (
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -53,13 +54,21 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 	grewUnderMain := grew
 	grewUnderMain.Env = underMain.Env
 	gauged := want{Env: withoutCUPTI, Flags: two, Status: "FAIL", Says: []string{"memory grew by 64 MiB"}}
-	growSlabs := func(t *testing.T, g *cudatest.GPU) {
-		s, do := slabs{g: g, pool: gpumemtest.NewPool("arena")}, worker(t)
-		defer openElsewhere(func() {})()
-		t.Run("", func(t *testing.T) {
-			gpumemtest.Run(t, func() { do(s.add) }, gpumemtest.Warmup(1), gpumemtest.Runs(5), gpumemtest.Grace(0))
-		})
+	growSlabs := func(limit gpumemtest.Bytes) func(*testing.T, *cudatest.GPU) {
+		return func(t *testing.T, g *cudatest.GPU) {
+			s, do := slabs{g: g, pool: gpumemtest.NewPool("arena")}, worker(t)
+			defer openElsewhere(func() {})()
+			t.Run("", func(t *testing.T) {
+				gpumemtest.Run(t, func() { do(s.add) },
+					gpumemtest.Warmup(1), gpumemtest.Runs(5), gpumemtest.Grace(0), gpumemtest.MaxLeak(limit))
+			})
+		}
 	}
+	passedUnderMain := passed
+	passedUnderMain.Env = underMain.Env
+	unmeasured := passed
+	unmeasured.Says = []string{"has changed"}
+	gaugeDoubts := want{Env: withoutCUPTI, Flags: two, Status: "SKIP"}
 	leaks := func(first, second options) func(*testing.T, *cudatest.GPU) {
 		return func(t *testing.T, g *cudatest.GPU) { besideAnother(t, func() { g.Alloc(3 * KiB) }, first, second) }
 	}
@@ -103,6 +112,17 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 			gpumemtest.Check(t, gpumemtest.Grace(0))
 			besideAnother(t, func() { g.Alloc(64 * MiB) }, nil, nil)
 		}},
+		"which doubts if one of them may permit it": {gaugeDoubts, func(t *testing.T, g *cudatest.GPU) {
+			gpumemtest.Check(t, gpumemtest.Grace(0))
+			besideAnother(t, func() { g.Alloc(64 * MiB) }, nil, most(1))
+		}},
+		"or says why it could not tell": {unmeasured, func(t *testing.T, g *cudatest.GPU) {
+			owner := new(*int) // which the last reclaim finds
+			runtime.AddCleanup(owner, (*goruntime.Assumption).Fail, goruntime.HeapStaysPut)
+			debug.SetGCPercent(-1)
+			t.Cleanup(func() { owner = nil })
+			leaks(nil, nil)(t, g)
+		}},
 		"only what a check in doubt may own": {failed, func(t *testing.T, g *cudatest.GPU) {
 			do, closeOne, closeTwo := worker(t), openElsewhere(func() {}), openElsewhere(func() {})
 			do(func() { g.Alloc(1) })
@@ -110,8 +130,9 @@ func TestLeakWithoutAnOwnerFailsThePackage(t *testing.T) {
 			closeTwo()
 			leaks(nil, nil)(t, g)
 		}},
-		"slabs that go on growing":  {grew, growSlabs},
-		"and those under CheckMain": {grewUnderMain, growSlabs},
+		"slabs that go on growing":        {grew, growSlabs(0)},
+		"and those under CheckMain":       {grewUnderMain, growSlabs(0)},
+		"unless their check permits them": {passedUnderMain, growSlabs(20 * MiB)},
 		"not if it is freed later": {passed, func(t *testing.T, g *cudatest.GPU) {
 			besideAnother(t, func() { g.Buffer(3 * KiB) }, nil, nil)
 		}},

@@ -11,7 +11,6 @@ import (
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
-	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
@@ -56,9 +55,11 @@ func HandOn(t testing.TB, plan Plan, v *verdict.Verdict) {
 	}
 	// Where nothing runs after the last test, the last check to close has to fail in the package's place.
 	if unowned.candidates != nil && unowned.root == nil && l.Idle() {
-		if failure := judgeUnowned(); failure != "" {
-			t.Helper()
-			t.Error(failure)
+		t.Helper()
+		if end := judgeUnowned(); end.failed {
+			t.Error(end.text)
+		} else if end.text != "" {
+			t.Log(end.text)
 		}
 	}
 }
@@ -73,20 +74,23 @@ func failPackage(root *testing.T) {
 			c.InDoubt = false
 		}
 	}
-	if failure := judgeUnowned(); failure != "" {
-		fmt.Fprintln(os.Stderr, failure) // the root's own log is not printed
+	end := judgeUnowned()
+	if end.text != "" {
+		fmt.Fprintln(os.Stderr, end.text) // the root's own log is not printed
+	}
+	if end.failed {
 		root.Fail()
 	}
 }
 
-// judgeUnowned needs the lock. It reclaims the shared work that has no owner, and returns a failure or "".
-func judgeUnowned() (failure string) {
+// judgeUnowned needs the lock. It reclaims the shared work that has no owner, and judges what is left.
+func judgeUnowned() ending {
 	defer KeepThread()()
 	all := unowned.candidates
 	unowned.candidates, unowned.root = nil, nil
 	candidates, anyLeft := withPermissions(all)
 	if !anyLeft {
-		return ""
+		return ending{}
 	}
 
 	plan := NewPlan()
@@ -96,7 +100,7 @@ func judgeUnowned() (failure string) {
 	}
 	c, err := Open(plan)
 	if err != nil {
-		return Explain(err)
+		return ending{Explain(err), true}
 	}
 	c.Begin()
 	// Any share of it may be each check's, so it is certainly too much only past the sum of their limits.
@@ -109,7 +113,7 @@ func judgeUnowned() (failure string) {
 	o := c.Finish(true)
 	// What a goroutine has made meanwhile is in no check.
 	o.Alive = slices.DeleteFunc(o.Alive, func(h ledger.Holding) bool { return h.Candidates == nil })
-	return render.Failure(verdict.Judge(c.plan.Limits, o))
+	return endingOfProcess(verdict.Judge(c.plan.Limits, o))
 }
 
 // withPermissions fills in what each candidate's options permit, and reports whether anything may be unowned.

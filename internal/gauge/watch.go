@@ -15,13 +15,14 @@ import (
 // watch implements outcome.Watch.
 type watch struct {
 	*Gauge
-	scope         *ledger.Scope
-	needs         outcome.Needs
-	base          levels // at its start, or at the end of its warm-up
-	baseSlabs     slabBytes
-	keptInWarmup  int64
-	inInnerScopes atomic.Int64 // growth since base that they have judged or kept
-	fault         error
+	scope          *ledger.Scope
+	needs          outcome.Needs
+	base           levels // at its start, or at the end of its warm-up
+	baseSlabs      slabBytes
+	keptInWarmup   int64
+	inInnerScopes  atomic.Int64 // growth since base that they have judged or kept
+	mayBePermitted atomic.Bool  // some of its growth was that of an overlapped inner scope which permits leaks
+	fault          error
 
 	runs       int
 	slabGrowth ledger.Growth // in the runs that have ended
@@ -73,11 +74,30 @@ func (w *watch) growth() growth {
 	return g
 }
 
+// outer yields the watches of the scopes around this one.
+func (w *watch) outer(yield func(*watch) bool) {
+	for _, s := range w.ledger.Around(w.scope) {
+		if outer, ok := w.watches.Load(s); ok && !yield(outer.(*watch)) {
+			return
+		}
+	}
+}
+
 // spareOuterScopes tells the scopes around this one of growth that is not theirs to judge.
 func (w *watch) spareOuterScopes(bytes int64) {
-	for _, s := range w.ledger.Around(w.scope) {
-		if outer, ok := w.watches.Load(s); ok {
-			outer.(*watch).inInnerScopes.Add(bytes)
+	for outer := range w.outer {
+		outer.inInnerScopes.Add(bytes)
+	}
+}
+
+// handOn is for the growth of a scope that is judged. Beside another check that is only a doubt, so a check
+// around both must judge it. If this one permits some, no counter tells whether that covers it.
+func (w *watch) handOn(bytes int64, overlapped bool) {
+	if !overlapped {
+		w.spareOuterScopes(bytes)
+	} else if w.needs.PermitsLeaks {
+		for outer := range w.outer {
+			outer.mayBePermitted.Store(true)
 		}
 	}
 }
@@ -131,16 +151,14 @@ func (w *watch) Close(o *outcome.Outcome, judged bool) error {
 	g := w.growth()
 	w.watches.Delete(w.scope)
 	o.SetUsage(w.ledger.Close(w.scope, judged))
-	// Beside another check the growth is only a doubt, so a check around both must judge it.
-	isDealtWith := judged && (!o.Overlapped || w.needs.PermitsLeaks)
-	if isDealtWith && g.net > 0 {
-		w.spareOuterScopes(g.net)
+	if judged && g.net > 0 {
+		w.handOn(g.net, o.Overlapped)
 	}
 	o.Gauge = &outcome.Gauge{Growth: g.byDevice, Parts: w.parts(g), Step: cuda.Resolution, Fallback: w.fallback}
 	for device := range g.byDevice {
 		o.Gauge.Counter = g.now[device].counter
 	}
-	if o.Overlapped {
+	if o.Overlapped || w.mayBePermitted.Load() && g.net > 0 {
 		g.doubt = cmp.Or(g.doubt, doubt.Of(doubt.Overlapped))
 	}
 	if w.freedOlder(g) {

@@ -22,16 +22,20 @@ func (s *Scope) unjudged(yield func(*entry) bool) {
 	}
 }
 
+// mayAlsoOwn reports whether a shared entry that is not charged to an open scope may be for it.
+func (s *Scope) mayAlsoOwn(e *entry) bool {
+	return s.wasRunning(e.seq) && !e.origin.Within(s) && e.shared.group.mayBe(s)
+}
+
 // maybeOwn yields the entries that are not charged to s and may be its own.
 func (l *Ledger) maybeOwn(s *Scope) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for shared := l.newestShared; shared != nil && shared.entry.seq > s.start; shared = shared.older {
 			e := shared.entry
 			if e.isOverhead() && (!s.config.ManyRuns || s.runOf(e) == 0) {
-				continue // it could matter only as growth in the last runs
+				continue // it could matter only as growth in the measured runs
 			}
-			maybe := s.wasRunning(e.seq) && !e.origin.Within(s) && shared.group.mayBe(s)
-			if maybe && !yield(e) {
+			if s.mayAlsoOwn(e) && !yield(e) {
 				return
 			}
 		}
@@ -137,6 +141,7 @@ func (l *Ledger) Peek(s *Scope) *Usage {
 	l.finishCounts(s)
 	u := &Usage{Counts: s.usage.Counts, WithShared: s.usage.WithShared, MoreShared: more}
 	u.Runs, u.Turnover = s.usage.Runs, s.turnover.copied()
+	u.BlocksInNewSlabs = l.blocksInNewSlabs(s)
 	*s.state = open
 	l.mu.Unlock()
 
@@ -150,6 +155,7 @@ func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.mu.Lock()
 	l.notePauses(goruntime.Now)
 	alive, more := l.alive(s)
+	s.usage.BlocksInNewSlabs = l.blocksInNewSlabs(s)
 	l.passOn(s, judged)
 	l.accrue(s)
 	l.finishCounts(s)

@@ -15,6 +15,13 @@ func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
 		g := e.shared.group
 		g.lastFinalized = max(g.lastFinalized, e.seq)
 	}
+	if e.shared != nil && e.isOverhead() {
+		for _, s := range l.withManyRuns {
+			if s.mayAlsoOwn(e) {
+				s.noteTurnover(e, byFinalizer)
+			}
+		}
+	}
 	if e.list == nil {
 		if e.shared != nil && e.shared.duringWarmup && l.warming == 0 {
 			l.unlistedWarmFrees.add(e)

@@ -1,5 +1,7 @@
 package ledger
 
+import "slices"
+
 // What a library keeps for itself is told from a leak by how it grows from run to run. The growth of a site is
 // that of its holdings plus its turnover, which are the entries that outlived their run and were freed in a later one.
 // A cache that evicts one entry for each that it adds has holdings from its last runs, and its turnover cancels them.
@@ -28,9 +30,9 @@ func (g Growth) Merge(other Growth) {
 
 // runs is the part of a scope's state that is about its measured runs.
 type runs struct {
-	latestStarts [TellingRuns]uint64 // by the ledger's clock, newest first
-	runsEnded    bool
-	turnover     grouper
+	runStarts []uint64 // by the ledger's clock
+	runsEnded bool
+	turnover  grouper
 }
 
 // NextRun starts a measured run.
@@ -41,8 +43,7 @@ func (l *Ledger) NextRun(s *Scope) {
 	s.endRun()
 	s.usage.Runs++
 	s.countRunStart()
-	copy(s.latestStarts[1:], s.latestStarts[:])
-	s.latestStarts[0] = l.clock
+	s.runStarts = append(s.runStarts, l.clock)
 }
 
 // EndRuns ends the last measured run. What is freed from then on was garbage.
@@ -52,18 +53,13 @@ func (l *Ledger) EndRuns(s *Scope) {
 	s.runsEnded = true
 }
 
-// runOf returns the run of s that made an entry. Of one that s does not list, it knows only the
-// last TellingRuns, and returns 0 for any earlier.
+// runOf returns the run of s that made an entry, or 0 if that came before the measured runs.
 func (s *Scope) runOf(e *entry) int {
 	if e.list == &s.entries {
 		return int(e.run)
 	}
-	for back, start := range s.latestStarts {
-		if e.seq > start {
-			return max(s.usage.Runs-back, 0)
-		}
-	}
-	return 0
+	startedBefore, _ := slices.BinarySearch(s.runStarts, e.seq)
+	return startedBefore
 }
 
 // RunSpan is the first and the last of some measured runs. It is zero for none.
@@ -77,10 +73,10 @@ func (s RunSpan) With(other RunSpan) RunSpan {
 	return RunSpan{min(s.First, other.First), max(s.Last, other.Last)}
 }
 
-// noteTurnover is for an entry of the scope's that has been freed. What a finalizer or reclaim frees
+// noteTurnover is for a freed entry that was the scope's, or may have been. What a finalizer or reclaim frees
 // was let go of at some unknown time before, so it cancels no run's growth, and is only noted as garbage.
 func (s *Scope) noteTurnover(e *entry, byFinalizer bool) {
-	run := int(e.run)
+	run := s.runOf(e)
 	isGarbage := byFinalizer || s.runsEnded
 	if !isGarbage && run == s.usage.Runs {
 		return // as nearly all are
@@ -96,3 +92,22 @@ func (s *Scope) noteTurnover(e *entry, byFinalizer bool) {
 
 // mayBeGrowth reports whether an entry could show that something goes on growing, whatever its excuse.
 func (s *Scope) mayBeGrowth(e *entry) bool { return s.usage.Runs >= TellingRuns && s.runOf(e) > 0 }
+
+// blocksInNewSlabs adds up the live blocks that lie in the slabs which the runs of s added, by those slabs' lines.
+func (l *Ledger) blocksInNewSlabs(s *Scope) map[string]int64 {
+	if !s.config.ManyRuns {
+		return nil
+	}
+	bytes := map[string]int64{}
+	for _, block := range l.blocks {
+		if s.runOf(block) == 0 {
+			continue
+		}
+		l.overlapping(block.id, block.id+uintptr(block.size), func(slab *entry) {
+			if s.runOf(slab) > 0 {
+				bytes[slab.site.Line()] += block.size
+			}
+		})
+	}
+	return bytes
+}

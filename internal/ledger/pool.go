@@ -156,7 +156,7 @@ func (l *Ledger) makeSlab(e *entry) {
 		e.shared.group.live -= e.sharedUnits()
 	}
 	e.use = known.Slab
-	if l.withManyRuns == 0 { // see markSharedOverhead
+	if len(l.withManyRuns) == 0 { // see markSharedOverhead
 		l.unmarkShared(e)
 	}
 }

@@ -42,8 +42,8 @@ type scopes struct {
 	watchingOverlap []*Scope
 	everOpened      uint64
 	warming         int // how many of them are warming up,
-	takingNoStrays  int // take no strays,
-	withManyRuns    int // and have ManyRuns
+	takingNoStrays  int // and take no strays
+	withManyRuns    []*Scope
 }
 
 func newScopes() scopes {
@@ -102,7 +102,7 @@ func (l *Ledger) register(s *Scope) {
 		l.takingNoStrays++
 	}
 	if s.config.ManyRuns {
-		l.withManyRuns++
+		l.withManyRuns = append(l.withManyRuns, s)
 	}
 	l.lastHome = labelledHome{}
 	l.byLabel[s.label] = s
@@ -153,7 +153,7 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 		l.takingNoStrays--
 	}
 	if s.config.ManyRuns {
-		l.withManyRuns--
+		l.withManyRuns = slices.DeleteFunc(l.withManyRuns, func(other *Scope) bool { return other == s })
 	}
 	l.lastHome = labelledHome{}
 	delete(l.byLabel, s.label)

@@ -163,7 +163,7 @@ func (e *entry) sharedUnits() int64 {
 
 // markSharedOverhead is markShared for overhead. Whose that is matters only to a scope that looks for growth.
 func (l *Ledger) markSharedOverhead(e *entry, g *group) {
-	if g != nil && l.withManyRuns > 0 {
+	if g != nil && len(l.withManyRuns) > 0 {
 		l.markShared(e, g)
 	}
 }

@@ -66,6 +66,8 @@ type Usage struct {
 	Turnover   []Holding // what outlived its run or was garbage, and has been freed; these have no Amount
 	Scope      *Scope    // which has closed
 
+	BlocksInNewSlabs map[string]int64 // live bytes in the slabs that its runs added, by the slabs' Site.Line
+
 	Sites    []SiteUse // in no order
 	Streams  []StreamUse
 	Kernels  []KernelUse

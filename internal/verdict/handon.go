@@ -28,6 +28,9 @@ func (v *Verdict) Settled() ledger.Lines {
 
 // Outgrown returns the lines from which shared overhead went on growing. It is a leak, though its owner is in doubt.
 func (v *Verdict) Outgrown() ledger.Lines {
+	if len(v.Doubts) == 0 && !v.Has(Leak) {
+		return nil // the check permits that much
+	}
 	var lines ledger.Lines
 	for _, h := range v.Alive.WithExcuse(MaybeAnothers) {
 		if h.Use.IsOverhead() {

@@ -22,18 +22,28 @@ func (v *Verdict) keepsGrowing(h *ledger.Holding) bool {
 // followsOtherGrowth reports whether a holding grows only because of something that has a verdict of its own.
 // To count both would double a leak, and undo the IgnoreLeak, MaxLeak or record that permits it.
 func (v *Verdict) followsOtherGrowth(h *ledger.Holding) bool {
-	return h.Kind == ledger.Code && v.librariesGrow || h.Use == known.Slab && v.blocksFillSlabs
+	return h.Kind == ledger.Code && v.librariesGrow || h.Use == known.Slab && v.isFilledByBlocks(h)
+}
+
+// isFilledByBlocks also asks that the blocks lie in this line's slabs. The gauge cannot tell where they lie.
+func (v *Verdict) isFilledByBlocks(slabs *ledger.Holding) bool {
+	line := lineOf(slabs).line
+	liesInThem := v.Outcome.Gauge != nil || 2*v.Outcome.BlocksInNewSlabs[line] >= v.newSlabs[line]
+	return v.blocksFillSlabs && liesInThem
 }
 
 // causes is what can make overhead grow, and is judged by itself.
 type causes struct {
 	librariesGrow   bool // each run leaves another CUlibrary loaded, whose code is then loaded lazily
 	blocksFillSlabs bool // the blocks that each run leaves take at least half of the slabs that the runs added
+
+	newSlabs map[string]int64 // their bytes, by line
 }
 
 // findCauses takes all that is alive, once its trends are known.
 func (v *Verdict) findCauses(alive []ledger.Holding) {
 	var blocks, slabs int64
+	v.newSlabs = map[string]int64{}
 	for _, h := range alive {
 		switch {
 		case h.Warm:
@@ -43,6 +53,7 @@ func (v *Verdict) findCauses(alive []ledger.Holding) {
 			blocks += h.Bytes
 		case h.Use == known.Slab:
 			slabs += h.Bytes
+			v.newSlabs[lineOf(&h).line] += h.Bytes
 		}
 	}
 	v.blocksFillSlabs = blocks > 0 && 2*blocks >= slabs

@@ -62,14 +62,20 @@ func TrendOf(g ledger.Growth, runs int) Trend {
 	return t
 }
 
+// outweighs reports whether more runs added to it than made garbage.
+func (t Trend) outweighs(garbage ledger.RunSpan) bool { return t.Grew > garbage.Last-garbage.First+1 }
+
 // onlyTheNewestAreLeft reports whether all before the growth became garbage, and nothing since. That
 // is how a full cache looks when it leaves what it evicts to a finalizer: its contents are the last runs'.
+// It must have turned over once, or a little garbage would excuse any growth after it.
 func (t Trend) onlyTheNewestAreLeft(garbage ledger.RunSpan) bool {
-	return t.First > 1 && garbage.First > 0 && garbage.Last <= t.First && garbage.First < t.First
+	cameBefore := garbage.First > 0 && garbage.First < t.First && garbage.Last <= t.First
+	return cameBefore && !t.outweighs(garbage)
 }
 
 // onlyTheNewestWereFreed reports whether the growth ends just where the garbage begins. That is how
 // a cache looks that leaks what it evicts, once a hook has emptied it: the last runs were not quiet.
+// A full pool that leaves its overflow to a finalizer looks the same, until its garbage outweighs its growth.
 func (t Trend) onlyTheNewestWereFreed(garbage ledger.RunSpan, runs int) bool {
 	beginsAtLast := garbage.First == t.Last+1 || garbage.First == t.Last && t.Grew > 1
 	return t.Grew > 0 && t.Last < runs && beginsAtLast && garbage.Last == runs
@@ -80,7 +86,7 @@ func (t Trend) beside(garbage ledger.RunSpan, runs int) Trend {
 	switch {
 	case t.Shape == Growing && t.onlyTheNewestAreLeft(garbage):
 		t.Shape = Undecided
-	case t.onlyTheNewestWereFreed(garbage, runs) && t.inARow >= ledger.TellingRuns:
+	case t.onlyTheNewestWereFreed(garbage, runs) && t.inARow >= ledger.TellingRuns && t.outweighs(garbage):
 		t.Shape = Growing
 	case t.onlyTheNewestWereFreed(garbage, runs):
 		t.Shape = Undecided
