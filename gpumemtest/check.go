@@ -8,7 +8,6 @@ import (
 	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/render"
-	"github.com/gpumem/gpumem/internal/survey"
 )
 
 // ErrUnavailable is in Measure's error when there is no device, or something that was asked for cannot be measured.
@@ -92,8 +91,5 @@ func planFor(t testing.TB, at entryPoint, opts []Option) check.Plan {
 		check.Stop(t, err)
 	}
 	plan.SetTest(t)
-	if !plan.OnlyCounts {
-		survey.NoteOwnCheck(t)
-	}
 	return plan
 }

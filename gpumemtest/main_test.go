@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
@@ -87,6 +88,17 @@ func worker(t testing.TB) (do func(func())) {
 	return func(job func()) {
 		jobs <- job
 		<-done
+	}
+}
+
+// sharedWorker takes jobs from several goroutines.
+func sharedWorker(t testing.TB) func(func()) {
+	var turn sync.Mutex
+	do := worker(t)
+	return func(job func()) {
+		turn.Lock()
+		defer turn.Unlock()
+		do(job)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/check"
+	"github.com/gpumem/gpumem/internal/survey"
 )
 
 // CheckMain runs a package's tests from TestMain, reports the leaks that no test's own check
@@ -23,5 +24,5 @@ func CheckMain(m *testing.M, opts ...Option) {
 		fmt.Fprintln(os.Stderr, check.Explain(err))
 		os.Exit(1)
 	}
-	os.Exit(check.Suite(plan, m.Run))
+	os.Exit(survey.BeforeExit(check.Suite(plan, m.Run)))
 }

@@ -4,19 +4,18 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"runtime/pprof"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/gpumem/gpumem/gpumemtest"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
+	"github.com/gpumem/gpumem/internal/suite/trees"
 )
 
-var trees = flag.Int("trees", 120, "how many test trees the property test generates")
+var treeCount = flag.Int("trees", 120, "how many test trees the property test generates")
 
 const (
 	treeBudget = 4 * KiB
@@ -52,8 +51,6 @@ func (r recorder) Log(args ...any) {
 type tree struct {
 	g           *cudatest.GPU
 	withContext bool
-	oldest      func(func()) // a worker that is older than every check
-	lazy        func() func(func())
 	stream      uintptr
 
 	mu       sync.Mutex
@@ -62,136 +59,84 @@ type tree struct {
 	unjudged bool // a leak was in no check
 }
 
-// place is where in a tree some work happens.
-type place struct {
-	*tree
-	t         *testing.T
-	rand      *rand.Rand
-	check     *truth
-	inherited func(func()) // a worker that this test or one around it started
-}
+// place has the innermost check as its state.
+type place = trees.Place[*truth]
 
-// sharedWorker takes jobs from several goroutines.
-func sharedWorker(t testing.TB) func(func()) {
-	var turn sync.Mutex
-	do := worker(t)
-	return func(job func()) {
-		turn.Lock()
-		defer turn.Unlock()
-		do(job)
+func (tr *tree) newCheck(p *place) (recorder, options) {
+	p.State = &truth{outer: p.State, budget: p.Rand.IntN(2) == 0}
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.checks = append(tr.checks, p.State)
+	if p.State.budget {
+		return recorder{p.T, p.State}, options{gpumemtest.Grace(0), gpumemtest.MaxPeak(treeBudget)}
 	}
+	return recorder{p.T, p.State}, options{gpumemtest.Grace(0)}
 }
 
-func (p *place) newCheck() (recorder, options) {
-	p.check = &truth{outer: p.check, budget: p.rand.IntN(2) == 0}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.checks = append(p.checks, p.check)
-	if p.check.budget {
-		return recorder{p.t, p.check}, options{gpumemtest.Grace(0), gpumemtest.MaxPeak(treeBudget)}
-	}
-	return recorder{p.t, p.check}, options{gpumemtest.Grace(0)}
+func (tr *tree) Check(p *place) {
+	t, opts := tr.newCheck(p)
+	gpumemtest.Check(t, opts...)
 }
 
-func (p *place) work() {
-	size, leaks, onStream := uintptr(1), p.rand.IntN(8) == 0, p.rand.IntN(3) == 0
-	if p.rand.IntN(8) == 0 {
+func (tr *tree) Block(p *place) {
+	t, opts := tr.newCheck(p)
+	warmup := p.Rand.IntN(2)
+	p.State.warming = warmup > 0
+	block := func() { tr.Work(p); p.State.warming = false }
+	gpumemtest.Run(t, block, append(opts, gpumemtest.Warmup(warmup))...)
+}
+
+func (tr *tree) Work(p *place) {
+	size, leaks, onStream := uintptr(1), p.Rand.IntN(8) == 0, p.Rand.IntN(3) == 0
+	if p.Rand.IntN(8) == 0 {
 		size = overBudget
 	}
-	warming := p.check != nil && p.check.warming
-	for c := p.check; c != nil && (leaks || size == overBudget); c = c.outer {
+	warming := p.State != nil && p.State.warming
+	for c := p.State; c != nil && (leaks || size == overBudget); c = c.outer {
 		c.involved.Store(true)
-		if !warming && (leaks && c == p.check || size == overBudget && c.budget) {
+		if !warming && (leaks && c == p.State || size == overBudget && c.budget) {
 			c.guilty.Store(true)
 		}
 	}
-	p.mu.Lock()
-	p.unjudged = p.unjudged || leaks && p.check == nil
-	p.mu.Unlock()
+	tr.mu.Lock()
+	tr.unjudged = tr.unjudged || leaks && p.State == nil
+	tr.mu.Unlock()
 	job := func() {
 		name := map[bool]string{true: "cuMemAllocAsync", false: "cuMemAlloc_v2"}[onStream]
-		address := p.g.Make(name, size, p.stream)
+		address := tr.g.Make(name, size, tr.stream)
 		if !leaks {
-			p.g.Free(address)
+			tr.g.Free(address)
 			return
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.leaked = append(p.leaked, address)
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
+		tr.leaked = append(tr.leaked, address)
 	}
-	if plain := job; p.withContext {
-		ctx := gpumemtest.Context(p.t)
+	if plain := job; tr.withContext {
+		ctx := gpumemtest.Context(p.T)
 		job = func() { pprof.Do(ctx, pprof.Labels("job", "x"), func(context.Context) { plain() }) }
 	}
-	[]func(func()){
-		func(f func()) { f() }, onGoroutine, p.oldest, p.inherited,
-		func(f func()) { p.lazy()(f) },
-	}[p.rand.IntN(5)](job)
-	time.Sleep(time.Duration(p.rand.IntN(200)) * time.Microsecond) // lets parallel tests interleave
-}
-
-func (p *place) steps() {
-	for range p.rand.IntN(4) {
-		switch inner := *p; p.rand.IntN(8) {
-		case 0:
-			pprof.Do(p.t.Context(), pprof.Labels("op", "load"), func(context.Context) {})
-		case 1:
-			p.inherited = sharedWorker(p.t)
-		case 2, 3:
-			t, opts := inner.newCheck()
-			warmup := p.rand.IntN(2)
-			inner.check.warming = warmup > 0
-			block := func() { inner.work(); inner.check.warming = false }
-			gpumemtest.Run(t, block, append(opts, gpumemtest.Warmup(warmup))...)
-		default:
-			p.work()
-		}
-	}
-}
-
-func (p place) test(depth int) {
-	parallel, checked := p.rand.IntN(2) == 0, p.rand.IntN(3)
-	check := func() {
-		t, opts := p.newCheck()
-		gpumemtest.Check(t, opts...)
-	}
-	if checked == 0 {
-		check()
-	}
-	if parallel && depth > 0 {
-		p.t.Parallel()
-	}
-	if checked == 1 {
-		check()
-	}
-	p.steps()
-	for i := range p.rand.IntN(5) * min(2-depth, 1) {
-		sub := p
-		sub.rand = rand.New(rand.NewPCG(p.rand.Uint64(), 0))
-		p.t.Run(fmt.Sprint(i), func(t *testing.T) { sub.t = t; sub.test(depth + 1) })
-	}
-	p.steps()
+	p.Do(job)
 }
 
 func growTree(t *testing.T, seed int) *tree {
-	tr := &tree{g: cudatest.Open(t), withContext: seed%3 == 0, oldest: sharedWorker(t)}
-	tr.stream, tr.lazy = tr.g.Stream(), sync.OnceValue(func() func(func()) { return sharedWorker(t) })
-	t.Run("tree", func(t *testing.T) {
-		place{tree: tr, t: t, rand: rand.New(rand.NewPCG(uint64(seed), 0)), inherited: tr.oldest}.test(0)
-	})
+	tr := &tree{g: cudatest.Open(t), withContext: seed%3 == 0}
+	workers := trees.NewWorkers(t.Cleanup)
+	tr.stream = tr.g.Stream()
+	t.Run("tree", func(t *testing.T) { trees.Grow[*truth](t, uint64(seed), 0, workers, tr) })
 	return tr
 }
 
 func TestVerdictsInGeneratedTestTrees(t *testing.T) {
 	w := want{
 		Env:    []string{"GPUMEM_DEVICE=sim"},
-		Flags:  []string{"-test.parallel=4", fmt.Sprint("-trees=", *trees)},
+		Flags:  []string{"-test.parallel=4", fmt.Sprint("-trees=", *treeCount)},
 		Status: "PASS",
 		Says:   []string{"verdicts: map[doubt:"},
 	}
 	cudatest.Child(t, w, func(t *testing.T) {
 		verdicts := map[string]int{}
-		for seed := range *trees {
+		for seed := range *treeCount {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				tr := growTree(t, seed)
 				for _, address := range tr.leaked { // or those that are in doubt would fail the package

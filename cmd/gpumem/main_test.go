@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/baseline"
@@ -62,28 +64,6 @@ func TestCache(t *testing.T) { cache.Do(func() { GPU().Alloc(2048) }) }
 func TestCalled(t *testing.T) { TestClean(t); t.Run("sub", TestClean) }
 `
 
-const awkward = `package model_test
-
-import (
-	"os"
-	"testing"
-
-	"example.com/model"
-	"github.com/gpumem/gpumem/cudaglue"
-	"github.com/gpumem/gpumem/gpumemtest"
-)
-
-var ran = map[string]bool{}
-func second(t *testing.T) bool { defer func() { ran[t.Name()] = true }(); model.GPU().Alloc(7); return ran[t.Name()] }
-func TestFails(t *testing.T) { if second(t) { t.Fatal("unseen") } }
-func TestPanics(t *testing.T) { t.Run("sub", func(t *testing.T) { if second(t) { panic("unseen") } }) }
-func TestExits(t *testing.T) { if second(t) { os.Exit(1) } }
-func TestHangs(t *testing.T) { if second(t) { select {} } }
-func TestOwn(t *testing.T) { model.GPU().Alloc(9); gpumemtest.Run(t, func() {}) }
-var last cudaglue.Ptr
-func TestReplaces(t *testing.T) { model.GPU().Free(last); last = model.Alloc(64) }
-`
-
 var simulated = []string{"GPUMEM_DEVICE=sim"}
 
 type project struct {
@@ -95,14 +75,34 @@ type project struct {
 func newProject(t *testing.T, files map[string]string) project {
 	t.Parallel()
 	files["model.go"] = library
-	p := project{cudatest.NewModule(t, files), t, filepath.Join(t.TempDir(), "gpumem")}
-	p.expect(0, nil, []string{"go", "build", "-o", p.tool, "github.com/gpumem/gpumem/cmd/gpumem"})
-	return p
+	return project{cudatest.NewModule(t, files), t, buildTool(t)}
+}
+
+var toolFolder string
+
+func TestMain(m *testing.M) {
+	toolFolder = cudatest.Must(os.MkdirTemp("", "it's a tool")) // go test has to be given its path in quotes
+	m.Run()
+	_ = os.RemoveAll(toolFolder) // it is only a temporary folder
+}
+
+var builtTool = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-o", toolFolder, ".").CombinedOutput()
+})
+
+func buildTool(t *testing.T) (path string) {
+	if _, err := exec.LookPath("go"); err != nil {
+		t.Skip(err)
+	}
+	if output, err := builtTool(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return filepath.Join(toolFolder, "gpumem")
 }
 
 func (p project) expect(want int, env, command []string, says ...string) string {
 	p.t.Helper()
-	output, status := p.Run(append(env, simulated...), command[0], command[1:]...)
+	output, status := p.Run(append(slices.Clip(env), simulated...), command[0], command[1:]...)
 	if status != want {
 		p.t.Errorf("%q ended with %d, want %d", command, status, want)
 		cudatest.Show(p.t, output)
@@ -126,7 +126,7 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 		"PASS: TestNoGPU", "PASS: TestClean", "PASS: TestCalled", "PASS: TestCache", "FAIL: TestLeak",
 		"5 tests (simulated): 1 with findings",
 		"100 B in 1 allocation  model.TestLeak.func1  model_test.go:16\n      in model.TestLeak",
-		"One-time caches:\n  2 KiB in 1 allocation", "Largest peaks:\n  4 KiB")
+		"Kept to the end, 2 KiB in all:\n  2 KiB in 1 allocation", "Largest peaks:\n  4 KiB")
 	p.test(clean, "-run Cache|Clean -count 2 -ldflags=-X=a.b=c")
 	p.test(findings, "-cover model.go model_test.go", "model_test.go:16")
 	p.test(nothingMeasured, "-run NoGPU", "no test used the GPU")
@@ -138,14 +138,17 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 			verdicts[event.Test] += event.Action + " "
 		}
 	}
-	if verdicts["TestCache"] != "run pass " || verdicts["TestLeak"] != "run pause cont fail " {
+	if verdicts["TestCache"] != "run pass " || verdicts["TestLeak"] != "run pause cont pass run fail " {
 		t.Errorf("the events are %q", verdicts)
 	}
 
 	p.test(clean, "-update")
-	const record = "gpumem baseline 1\n" +
+	const record = "gpumem baseline 2\n" +
 		"\"TestLeak\" 0 sim leaked-allocs \"TestLeak.func\" 1\n" +
-		"\"TestLeak\" 0 sim leaked-bytes \"TestLeak.func\" 100\n"
+		"\"TestLeak\" 0 sim leaked-bytes \"TestLeak.func\" 100\n" +
+		"\"package\" 0 sim kept-bytes 2048\n" +
+		"\"package\" 0 sim kept-handles 0\n" +
+		"\"package\" 0 sim kept-bytes \"TestCache.func\" 2048\n"
 	if got := p.recorded(); got != record {
 		t.Errorf("the record is\n%s", got)
 	}
@@ -162,61 +165,11 @@ func TestEachTestGetsItsVerdictAndUpdateIsARatchet(t *testing.T) {
 	}
 }
 
-func TestSecondRunDoesNoHarm(t *testing.T) {
-	p := newProject(t, map[string]string{"model_test.go": awkward})
-	output := p.test(findings, "-v -skip Hangs", "PASS: TestOwn", "PASS: TestReplaces", "3 with findings",
-		"it failed the second time\n      in model.TestFails",
-		"it panicked the second time\n      in model.TestPanics",
-		"it ended the process the second time\n      in model.TestExits")
-	if strings.Contains(output, "unseen") {
-		t.Error("the second run's log is shown")
-	}
-	p.test(findings, "-run Hangs -timeout 4s", "it did not end the second time")
-}
-
-func TestTestsKeepTheirThreadsContext(t *testing.T) {
-	p := newProject(t, map[string]string{"thread.go": `package model
-// #cgo LDFLAGS: -lcuda
-// int cuInit(unsigned), cuCtxCreate_v2(void **, unsigned, int), cuMemAlloc_v2(void **, unsigned long);
-// static void start(void) { void *c; cuInit(0); cuCtxCreate_v2(&c, 0, 0); }
-// static int alloc(void) { void *p; return cuMemAlloc_v2(&p, 8); }
-import "C"
-func start() { C.start() }
-func alloc() bool { return C.alloc() == 0 }`, "model_test.go": `package model
-import ("runtime"; "sync"; "testing")
-var once sync.Once
-func TestLeak(t *testing.T) {
-	once.Do(func() { runtime.LockOSThread(); start() })
-	for range 100 {
-		if runtime.GC(); !alloc() { t.Fatal("no context") }
-	}
-}`})
-	p.expect(findings, cudatest.SharedSimulator(t), []string{p.tool, "test"}, "figures of a second run", "leaked 800 B")
-}
-
-func TestNeighboursFreeMakesNoLeakACache(t *testing.T) {
-	p := newProject(t, map[string]string{"model_test.go": `package model
-import ("context"; "runtime/pprof"; "testing"; "github.com/gpumem/gpumem/cudaglue"; "github.com/gpumem/gpumem/gpumemtest")
-var jobs, blocks = make(chan context.Context), make(chan cudaglue.Ptr)
-func init() { go func() { for ctx := range jobs { pprof.Do(ctx, pprof.Labels(), func(context.Context) { blocks <- Alloc(8) }) } }() }
-func work(t *testing.T) cudaglue.Ptr { jobs <- gpumemtest.Context(t); return <-blocks }
-var held, again, freed, runs = make(chan bool), make(chan bool), make(chan bool), 0
-func TestOpen(t *testing.T) { GPU() }
-func TestClean(t *testing.T) { t.Parallel(); p := work(t); close(held); <-again; GPU().Free(p); close(freed) }
-func TestLeak(t *testing.T) {
-	t.Parallel()
-	<-held
-	if runs++; runs == 2 { close(again); <-freed }
-	work(t)
-}`})
-	p.test(findings, "-v -parallel 2 -timeout 30s", "PASS: TestClean", "FAIL: TestLeak", "figures of a second run")
-}
-
 func TestCompiledBinaryChecksByItself(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": tests})
 	p.test(clean, "-c -o model.test")
 	binary := filepath.Join(p.Dir, "model.test")
-	p.expect(1, nil, []string{binary}, "FAIL: TestLeak", "1 with findings", "One-time caches")
+	p.expect(1, nil, []string{binary}, "FAIL: TestLeak", "1 with findings", "Kept to the end")
 	p.expect(0, []string{"GPUMEM_UPDATE=1"}, []string{binary})
 	p.expect(0, nil, []string{binary}, "Known leaks")
 }

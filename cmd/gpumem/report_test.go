@@ -9,7 +9,7 @@ import (
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
-func TestSummaryNamesCallersAndNotesAreSaidOnce(t *testing.T) {
+func TestSummaryNamesCallersAndPassingTestsAreToldNothing(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": `package model
 import ("os"; "runtime"; "testing")
 func weights() { Alloc(100) }
@@ -21,11 +21,7 @@ func TestDropsTwo(t *testing.T) { drop(2) }
 func TestNoSwitch(t *testing.T) { if os.Getenv("PYTORCH_CUDA_ALLOC_CONF") != "" { t.Error("it is set") } }`})
 	output := p.test(findings, "-v", "PASS: TestNoSwitch",
 		"100 B from model.weights model_test.go:3 <- model_test.go:5\n      30 B from model.scratch model_test.go:4")
-	for text, want := range map[string]int{"measured on the simulated device": 1, "only by a finalizer": 1, "torch": 0} {
-		if got := strings.Count(output, text); got != want {
-			t.Errorf("%q is there %d times, want %d", text, got, want)
-		}
-	}
+	omits(t, output, "measured on the simulated device", "only by a finalizer", "torch")
 }
 
 // It loads the simulator with dlopen once its check is open, as a purego binding does.

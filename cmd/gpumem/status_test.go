@@ -12,14 +12,13 @@ func TestLeak(t *testing.T) { Alloc(8) }`})
 	p.test(findings, "", "1 with findings")
 }
 
-func TestLaterPassHidesNoFinding(t *testing.T) {
+func TestLeakThatOnlyAHighCountBringsOutComesBack(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": `package model
 import "testing"
 var runs int
 func TestLeak(t *testing.T) {
 	GPU()
-	runs++
-	if runs <= 2 { Alloc(8) } // the first pass, and its second run
+	if runs++; runs%10 == 0 { Alloc(8) }
 }`})
-	p.test(findings, "-count=2", "1 with findings", "Leaks, largest first:\n  8 B")
+	p.test(findings, "-count=25", "1 with findings", "Leaks, largest first:\n  8 B")
 }

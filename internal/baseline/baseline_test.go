@@ -60,7 +60,7 @@ func TestBadFileNamesTheLineAndIsLeftAlone(t *testing.T) {
 	const head = "gpumem baseline 1\n\n"
 	for text, want := range map[string]string{
 		head + "<<<<<<< HEAD\n":                         ":3: this is a merge conflict",
-		"what a later one holds\ngpumem baseline 2\n":   ":2: the file has version \"2\"",
+		"what a later one holds\ngpumem baseline 3\n":   ":2: the file has version \"3\"",
 		head + `"T" 1 gpu peak`:                         ":3: this is not",
 		head + `"T" 1 gpu peak -1`:                      ":3: this is not",
 		head + `"T" 1 tpu peak 1`:                       ":3: this is not",
@@ -150,5 +150,22 @@ func TestPruneDropsOnlyWhatIsGone(t *testing.T) {
 		if got := must(u.Read())[c] != nil; got != want {
 			t.Errorf("%v is there: %v", c, got)
 		}
+	}
+}
+
+// Every release must open this file too.
+func TestVersion2HasTheRecordsOfPackages(t *testing.T) {
+	const load = "example.com/model.load"
+	want := File{
+		{"TestLoad", 0, false}:             {{Peak, ""}: 2048, {Peak, load}: 2048, {LeakedBytes, load}: 1024},
+		OfPackage("", false):               {{KeptBytes, ""}: 4096, {KeptHandles, ""}: 1, {KeptBytes, "example.com/model.fill"}: 4096},
+		OfPackage("-run=A|B -short", true): {{KeptBytes, ""}: 0},
+	}
+	text := string(must(os.ReadFile("testdata/version2.baseline")))
+	if got, err := Parse(text); err != nil || !cmp.Equal(got, want) {
+		t.Errorf("%v\n%s", err, cmp.Diff(want, got))
+	}
+	if got := string(want.Format()); got != text {
+		t.Errorf("it is written as\n%s", got)
 	}
 }

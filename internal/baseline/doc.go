@@ -2,9 +2,10 @@
 //
 // After a heading, each line of the file is one figure of one check:
 //
-//	gpumem baseline 1
+//	gpumem baseline 2
 //	"TestForward" 1 gpu peak 2097152
 //	"TestForward" 1 gpu leaked-bytes "example.com/model.load" 1024
+//	"package" 0 gpu kept-bytes 4096
 //
 // # Words
 //

@@ -23,8 +23,8 @@ func Parse(text string) (File, error) {
 		switch {
 		case line == "":
 		case strings.HasPrefix(line, heading):
-			if got := strings.TrimSpace(line[len(heading):]); got != strconv.Itoa(version) {
-				return nil, fmt.Errorf("%d: the file has version %.20q, and this gpumem reads version %d; "+
+			if got := strings.TrimSpace(line[len(heading):]); got != "1" && got != strconv.Itoa(version) {
+				return nil, fmt.Errorf("%d: the file has version %.20q, and this gpumem reads up to version %d; "+
 					"upgrade gpumem", number, got, version)
 			}
 			hasHeading = true
@@ -42,7 +42,7 @@ func Parse(text string) (File, error) {
 		return nil, damage
 	}
 	if !hasHeading && len(f) > 0 {
-		return nil, fmt.Errorf("1: the line %q is missing; put it back", heading+strconv.Itoa(version))
+		return nil, fmt.Errorf("1: the line %q is missing; put it back", heading+strconv.Itoa(f.version()))
 	}
 	return f, nil
 }

@@ -60,6 +60,9 @@ func (u *Update) evidenceOf(run Run) evidence {
 
 // isGone reports whether a check that the run did not record no longer exists.
 func (e evidence) isGone(c Check) bool {
+	if c.IsOfPackage() {
+		return false
+	}
 	top, _, _ := strings.Cut(c.Test, "/")
 	if e.declared != nil && !e.declared[top] {
 		return true

@@ -93,6 +93,7 @@ func (s *Store) Change(edit func(File)) error {
 	s.cachedFrom = nil
 	unlock := lock(s.Dir)
 	defer unlock()
+	removeDrafts(filepath.Dir(s.path()))
 	f, err := read(s.path())
 	if err != nil {
 		return err
@@ -109,12 +110,25 @@ func (s *Store) Change(edit func(File)) error {
 	return nil
 }
 
+const draftPrefix = ".gpumem" // os.CreateTemp adds digits
+
+// removeDrafts needs the lock. It removes what an update left that was killed in replace.
+func removeDrafts(dir string) {
+	files, _ := os.ReadDir(dir) // then there are none
+	for _, file := range files {
+		digits, hasPrefix := strings.CutPrefix(file.Name(), draftPrefix)
+		if hasPrefix && digits != "" && strings.Trim(digits, "0123456789") == "" {
+			_ = os.Remove(filepath.Join(dir, file.Name())) // the next update tries again
+		}
+	}
+}
+
 // replace writes a file beside the old one and renames it, so that no reader sees half of it.
 func replace(path string, text []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".gpumem")
+	file, err := os.CreateTemp(filepath.Dir(path), draftPrefix)
 	if err != nil {
 		return err
 	}

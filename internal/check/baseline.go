@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -73,7 +74,7 @@ func Judge(plan Plan, o *outcome.Outcome) *verdict.Verdict {
 
 // Record stores a verdict's figures, if that is asked for and they are those of a sound run.
 func Record(t testing.TB, v *verdict.Verdict) {
-	if !v.Recording {
+	if !v.Recording || observer != nil && observer.Repeats {
 		return
 	}
 	pruneAtEnd(goruntime.TestOf(t))
@@ -83,12 +84,32 @@ func Record(t testing.TB, v *verdict.Verdict) {
 	if err := records().Record(v.Record, v.Now); err != nil {
 		t.Helper()
 		t.Error(Explain(err))
+		return
+	}
+	raised := render.Raised(v.Record, v.Recorded, v.Now)
+	if observer != nil {
+		observer.Raised(raised)
+		return
+	}
+	for _, figure := range raised {
+		fmt.Println("gpumem: raised", figure) // the log of a test that passes is hidden
 	}
 }
 
-// runsAllTests reports whether a test that does not run is one that is gone.
-func runsAllTests() bool {
-	return goruntime.TestFlag("test.run") == "" && goruntime.TestFlag("test.skip") == "" && !testing.Short()
+// Store returns the package's baseline file.
+func Store() *baseline.Store { return records().Store }
+
+// Selection is the flags that keep some tests from running. With "", a test that does not run is one that is gone.
+func Selection() (flags string) {
+	for _, name := range []string{"run", "skip"} {
+		if pattern := goruntime.TestFlag("test." + name); pattern != "" {
+			flags += " -" + name + "=" + pattern
+		}
+	}
+	if goruntime.TestFlag("test.short") == "true" {
+		flags += " -short"
+	}
+	return strings.TrimSpace(flags)
 }
 
 // pruneAtEnd drops the records of what is gone, after a run of all tests.
@@ -96,7 +117,7 @@ func pruneAtEnd(test *goruntime.Test) {
 	baselines.Lock()
 	defer baselines.Unlock()
 	root := test.Root()
-	if root == nil || root == baselines.pruning || !runsAllTests() {
+	if root == nil || root == baselines.pruning || Selection() != "" {
 		return
 	}
 	baselines.pruning = root

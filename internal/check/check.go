@@ -143,14 +143,22 @@ func (c *Check) read(counter Counter) (value int64) {
 	return value
 }
 
+// Scope returns the check's scope in the ledger, while it is open.
+func (c *Check) Scope() *ledger.Scope { return c.scope }
+
 // Finish reclaims and closes the check. If the outcome is going to be judged,
 // checks around this one leave its leaks alone.
-func (c *Check) Finish(judged bool) *outcome.Outcome {
+func (c *Check) Finish(judged bool) *outcome.Outcome { return c.finish(judged, c.reclaimAfter) }
+
+// FinishAtOnce neither waits nor collects, so what is alive in its outcome may well be freed yet.
+func (c *Check) FinishAtOnce() *outcome.Outcome { return c.finish(false, func() {}) }
+
+func (c *Check) finish(judged bool, reclaimAfter func()) *outcome.Outcome {
 	defer c.Abandon() // a hook may end the goroutine
 	c.labelLost = !c.plan.WholeSuite && !strings.HasPrefix(goruntime.Label(), c.scope.Label())
 	c.device.Source.CatchUp()
 	c.device.Ledger.EndRuns(c.scope)
-	c.reclaimAfter()
+	reclaimAfter()
 	if c.kernels != nil {
 		c.kernels.finish(true)
 	}

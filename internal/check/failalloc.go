@@ -87,7 +87,7 @@ func (s *sweep) run() error {
 	}
 	s.addTargets(first.Injection.Before)
 	for i := 0; i < len(s.targets); i++ { // a run can add more, on its error path
-		if s.leaked > 0 && freeMemory() < s.leaked+first.Peak {
+		if s.leaked > 0 && FreeMemory() < s.leaked+first.Peak {
 			return render.CouldFillDevice(i+1, s.count, s.leaked)
 		}
 		if done, err := s.fail(i+1, s.targets[i]); done {

@@ -35,11 +35,16 @@ func draw(t testing.TB, v *verdict.Verdict) {
 		return
 	}
 	_ = os.Remove(trial) // an empty folder does no harm
-	profile := func(w io.Writer) error { return render.Profile(w, v.Leaks, v.Outcome.Sites) }
-	stem, err := writePictures(t.ArtifactDir(), render.NewChart(t.Name(), v).SVG, profile)
+	stem, err := Draw(t.ArtifactDir(), t.Name(), v)
 	if kept {
 		t.Log(render.Pictures(stem, err))
 	}
+}
+
+// Draw writes the pictures of a verdict that has a finding into a folder, and returns their name without an extension.
+func Draw(dir, title string, v *verdict.Verdict) (stem string, err error) {
+	profile := func(w io.Writer) error { return render.Profile(w, v.Leaks, v.Outcome.Sites) }
+	return writePictures(dir, render.NewChart(title, v).SVG, profile)
 }
 
 // writePictures takes the first name that is free, and returns it without an extension.

@@ -16,6 +16,7 @@ type Plan struct {
 	Name         string
 	Test         *goruntime.Test // nil if it has none
 	WholeSuite   bool            // the block is all of a package's tests
+	WholeTest    bool            // the command added it to a top-level test
 	ToTheEnd     bool            // it lasts until the end of its test, and gives no Report
 	EndsWorker   bool            // under -fuzz, it ends when a worker is told to exit
 	Grace        time.Duration
@@ -53,14 +54,14 @@ func (p *Plan) needs() outcome.Needs {
 		Details:       p.limitsWork() || p.Asks(outcome.FootprintPeak) || p.TakesNoStrays() || givesReport,
 		Footprint:     p.Asks(outcome.FootprintPeak),
 		PermitsLeaks:  p.Ignores() || p.Max[outcome.Leaks] > 0,
-		ProcessGrowth: !p.OnlyCounts,
+		ProcessGrowth: !p.OnlyCounts && !p.WholeTest,
 	}
 }
 
 // scopeConfig describes the check to the ledger. gauged says that the source is the gauge.
 func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	config := ledger.Config{
-		Name: p.Name, Main: p.WholeSuite, OwnGoroutines: p.OwnGoroutines, Streams: p.Streams,
+		Name: p.Name, Main: p.WholeSuite, WholeTest: p.WholeTest, OwnGoroutines: p.OwnGoroutines, Streams: p.Streams,
 		LeaksOnly: p.ToTheEnd && p.OnlyLeaks(), Overlap: gauged,
 		ManyRuns: p.Runs >= ledger.TellingRuns,
 	}

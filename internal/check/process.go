@@ -3,9 +3,12 @@ package check
 import (
 	"cmp"
 	"math"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/reclaim"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
 )
@@ -72,8 +75,27 @@ func ReclaimAll(hooks []func()) (r outcome.Reclaimed, err error) {
 	return r, cmp.Or(err, render.NotReclaimed(why))
 }
 
-// freeMemory returns the least that is free on any device that the process uses. A device that is busy sets no bound.
-func freeMemory() int64 {
+// ReclaimRest is reclaim for what no open check holds. left says whether there is anything
+// to get back, and failing whether that is worth waiting for, as long as grace.
+func ReclaimRest(d *Device, hooks []func(), grace time.Duration, left, failing func() bool) (*doubt.Doubt, error) {
+	defer KeepThread()()
+	ladder := newLadder(d, d.Ledger.ScopeOf(stack.Me()), hooks)
+	ladder.Left = func() (bool, uint64) {
+		d.Source.CatchUp()
+		return left(), d.Ledger.Frees()
+	}
+	ladder.Failing = func() bool {
+		d.Source.CatchUp()
+		return failing()
+	}
+	ladder.Enough = func(idleRounds int) bool { return idleRounds >= reclaim.FewRounds && !failing() }
+	ladder.Grace = grace
+	ladder.Trim = func() {} // idle memory is in no holding
+	return ladder.Climb()
+}
+
+// FreeMemory returns the least that is free on any device that the process uses. A device that is busy sets no bound.
+func FreeMemory() int64 {
 	free := int64(math.MaxInt64)
 	d := opened.Load()
 	d.Source.EachDevice(func(ctx cuda.Context, ordinal int, _ []uintptr) {

@@ -36,10 +36,14 @@ func Suite(plan Plan, tests func() int) int {
 func guard(plan Plan, tests func() int) (status int, end ending) {
 	plan.Name, plan.WholeSuite, plan.ToTheEnd = "TestMain", true, true
 	plan.EndsWorker = isFuzzing() && goruntime.IsFuzzWorker()
+	if observer != nil {
+		observer.Suite(plan)
+	}
 	v, err := Block(plan, func() { status = tests() }, true)
 	if err != nil {
 		return tests(), endingOf(err)
 	}
+	tellObserver(v)
 	if notes := render.Warnings(v); len(notes) > 0 && len(v.Findings) == 0 {
 		fmt.Fprintln(os.Stderr, render.Log(notes))
 	}

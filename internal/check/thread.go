@@ -2,6 +2,7 @@ package check
 
 import (
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
@@ -29,22 +30,41 @@ func unlock() {
 	uncount()
 }
 
-// CarryContext notes the thread's current context, and returns a function that makes it current on a thread that
-// has none. Some suites make a context current in init, and count on the scheduler to start each test on that thread.
-func CarryContext() (resume func()) {
-	d, err := OpenDevice()
-	if err != nil {
-		return func() {}
+// CurrentContext returns that of the caller's thread, or 0. It opens no device.
+func CurrentContext() cuda.Context {
+	d := opened.Load()
+	if d == nil {
+		return 0
 	}
-	current := func() uintptr {
-		ctx, _ := d.Driver.Get(0, "cuCtxGetCurrent", cuda.Out) // then there is none
-		return ctx
+	ctx, _ := d.Driver.Get(0, "cuCtxGetCurrent", cuda.Out) // then there is none
+	return ctx
+}
+
+// LendContext makes a context that CurrentContext returned current on the caller's thread, if that has none.
+func LendContext(ctx cuda.Context) {
+	defer KeepThread()()
+	if ctx != 0 && CurrentContext() == 0 {
+		_ = opened.Load().Driver.Call(0, "cuCtxSetCurrent", ctx) // it may have ended
 	}
-	ctx := current()
-	return func() {
-		defer KeepThread()()
-		if ctx != 0 && current() == 0 {
-			_ = d.Driver.Call(0, "cuCtxSetCurrent", ctx) // it may have ended
-		}
+}
+
+// LendContextToAll also lends it to the threads that Go has idle, which are those that a goroutine may move to.
+func LendContextToAll(ctx cuda.Context) {
+	if ctx == 0 {
+		return
 	}
+	defer KeepThread()()
+	LendContext(ctx)
+	threads := 2*runtime.GOMAXPROCS(0) + 8
+	var lent, done sync.WaitGroup
+	lent.Add(threads)
+	for range threads {
+		done.Go(func() {
+			defer KeepThread()()
+			LendContext(ctx)
+			lent.Done()
+			lent.Wait() // so that each takes another thread
+		})
+	}
+	done.Wait()
 }

@@ -36,6 +36,7 @@ func HandOn(t testing.TB, plan Plan, v *verdict.Verdict) {
 	if v.OnlyCounts {
 		return
 	}
+	tellObserver(v)
 	l := ledger.Process()
 	if lines := v.Settled(); lines != nil {
 		l.Withdraw(v.Outcome.Scope, lines)
@@ -113,7 +114,9 @@ func judgeUnowned() ending {
 	o := c.Finish(true)
 	// What a goroutine has made meanwhile is in no check.
 	o.Alive = slices.DeleteFunc(o.Alive, func(h ledger.Holding) bool { return h.Candidates == nil })
-	return endingOfProcess(verdict.Judge(c.plan.Limits, o))
+	v := verdict.Judge(c.plan.Limits, o)
+	tellObserver(v)
+	return endingOfProcess(v)
 }
 
 // withPermissions fills in what each candidate's options permit, and reports whether anything may be unowned.

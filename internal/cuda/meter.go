@@ -58,6 +58,18 @@ func (m *Meter) Read(ctx Context, device int, custom []uintptr, parts Parts) (c 
 	return c
 }
 
+// Processes lists the users of all devices, each once for every device that it uses. It is not for the simulator.
+func (m *Meter) Processes() (all []Process, err error) {
+	for _, uuid := range m.uuids {
+		users, err := m.monitor.Processes(uuid)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, users...)
+	}
+	return all, nil
+}
+
 // StackBytes returns what a context's kernel stack takes at a limit for each thread.
 func (m *Meter) StackBytes(device int, limit int64) int64 {
 	r := reader{Meter: m}

@@ -187,18 +187,3 @@ func TestRootAndStartedSubtests(t *testing.T) {
 		t.Error("what is not known must not count as gone")
 	}
 }
-
-func TestSecondRunFailsNobody(t *testing.T) {
-	var name string
-	TestOf(t).Apart()(func(*testing.T) {}, func(t *testing.T) {
-		name = t.Name()
-		t.Error("unseen")
-	})
-	if name != t.Name() {
-		t.Errorf("it ran as %q", name)
-	}
-	retest(t, SecondRun)
-	if TestOf(new(testing.T)).Apart() != nil || SecondRun.Holds() { // it has no state to copy
-		t.Error("a test without its private state can be run again")
-	}
-}

@@ -22,7 +22,7 @@ var ParallelFlag = &Assumption{
 var TestParents = &Assumption{
 	Name: "the field parent of testing.T",
 	Cost: "any subtest may be parallel, baselines are not pruned, a leak without an owner fails the last check, " +
-		"and a binary built with -c prints no summary",
+		"and gpumem test cannot measure a package whose TestMain exits out of its sight",
 	selfTest: func() bool { return testFields().parent.found },
 }
 

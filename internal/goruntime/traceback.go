@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,15 +45,52 @@ func (t traceback) creator() (function string, id uint64) {
 func (t traceback) calls(function string) bool { return bytes.Contains(t, []byte("\n"+function+"(")) }
 
 // isActive reports whether the goroutine does something that ends without another goroutine's help.
-func (t traceback) isActive() bool {
-	_, state, _ := bytes.Cut(t, []byte("["))
-	return hasPrefix(string(state), "run", "sleep", "syscall", "IO wait")
+func (t traceback) isActive() bool { return hasPrefix(t.state(), "run", "sleep", "syscall", "IO wait") }
+
+func (t traceback) state() string {
+	_, rest, _ := bytes.Cut(t, []byte("["))
+	state, _, _ := bytes.Cut(rest, []byte("]"))
+	return string(state)
 }
 
 // frames returns the text without its first line, which changes as a wait gets longer.
 func (t traceback) frames() string {
 	_, frames, _ := bytes.Cut(t, []byte("\n"))
 	return string(frames)
+}
+
+// stack returns the goroutine's calls, innermost first.
+func (t traceback) stack() (frames []Frame) {
+	own, _, _ := strings.Cut(t.frames(), "created by ")
+	for _, call := range printedCall().FindAllStringSubmatch(own, -1) {
+		line, _ := strconv.Atoi(call[3]) // it is all digits
+		frames = append(frames, Frame{Function: call[1], File: call[2], Line: line})
+	}
+	return frames
+}
+
+var printedCall = lazyRegexp(`(?m)^(.+)\(.*\)\n\t(.+):(\d+)(?: \+0x.*)?$`)
+
+// OtherStacks stops the world, and returns the stack of each goroutine but the caller.
+func OtherStacks() (stacks [][]Frame) {
+	self := printedID()
+	for id, t := range allTracebacks() {
+		if id != self {
+			stacks = append(stacks, t.stack())
+		}
+	}
+	return stacks
+}
+
+// AnyBusy reports whether a goroutine that is not in the census, and is not the caller, is running or asleep.
+func AnyBusy(older Census) bool {
+	self := printedID()
+	for id, t := range allTracebacks() {
+		if id != self && !older[id] && hasPrefix(t.state(), "run", "sleep") {
+			return true
+		}
+	}
+	return false
 }
 
 func ownTraceback() map[uint64]traceback { return tracebacks(false, 4<<10) }

@@ -185,6 +185,7 @@ func (l *Ledger) passOn(s *Scope, judged bool) {
 		}
 		v.unlist()
 		passes := !judged || v.concernsOuter(s)
+		v.judged = !passes
 		if passes && outer != nil {
 			outer.hold(v.entry)
 		} else if !passes && v.shared != nil {

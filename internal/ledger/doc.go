@@ -39,4 +39,5 @@
 // # Where to start
 //
 // ledger.go has Alloc and Free, owner.go says whose a call is, and close.go ends a scope.
+// remains.go is what the command asks at the end of the process.
 package ledger

@@ -15,6 +15,7 @@ type entry struct {
 	failedFree          *FailedFree
 
 	origin     *Scope       // it is charged to this scope, and so counts for those around it
+	starter    *Scope       // see Remnant
 	shared     *sharedEntry // set if it may be any of several tests'
 	list       *list        // of the scope that has yet to judge it, if any
 	prev, next *entry
@@ -28,6 +29,7 @@ type entry struct {
 	stray     bool // its goroutine's home is not origin
 	offDevice bool // its bytes are gone, though nobody has freed it
 	outgrown  bool // it is shared overhead, and a scope has seen its line go on growing
+	judged    bool // a scope that listed it has closed, and passed it to no other
 	tornDown  bool // it is offDevice because its context ended
 }
 

@@ -81,6 +81,18 @@ func (f finalizedEntry) count() {
 	}
 }
 
+// AnyFinalized reports whether a finalizer has freed anything of an open scope's so far.
+func (l *Ledger) AnyFinalized(s *Scope) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, row := range s.sites.byKey {
+		if row.Finalized.Count > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Collecting says that a garbage collection for the scope begins.
 func (l *Ledger) Collecting(s *Scope) {
 	l.mu.Lock()

@@ -1,6 +1,12 @@
 package ledger
 
-import "github.com/gpumem/gpumem/internal/known"
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/known"
+)
 
 // Held is the live bytes on a device, by how the driver accounts for them.
 type Held struct {
@@ -77,24 +83,29 @@ func (l *Ledger) Allocations(s *Scope) (all []Allocation) {
 func (l *Ledger) Live() []Holding {
 	l.mu.Lock()
 	var all grouper
-	add := func(e *entry) {
+	for e := range l.indexed {
 		if e.use != known.Code && !l.blocksStandFor(e) {
 			all.addWhole(e)
 		}
 	}
-	for _, live := range l.live {
-		for _, e := range live {
-			add(e)
-		}
-	}
-	for _, blocks := range l.doubled {
-		for _, e := range blocks {
-			add(e)
-		}
-	}
-	for _, e := range l.blocks {
-		add(e)
-	}
 	l.mu.Unlock()
 	return Alike(all.holdings())
+}
+
+// indexed yields every entry that a free could still settle.
+func (l *Ledger) indexed(yield func(*entry) bool) {
+	lists := []iter.Seq[*entry]{maps.Values(l.blocks)}
+	for _, live := range l.live {
+		lists = append(lists, maps.Values(live))
+	}
+	for _, blocks := range l.doubled {
+		lists = append(lists, slices.Values(blocks))
+	}
+	for _, list := range lists {
+		for e := range list {
+			if !yield(e) {
+				return
+			}
+		}
+	}
 }

@@ -37,9 +37,8 @@ type Facts struct {
 	InnerWarmup      bool // that was the warm-up of a check inside a measured run
 	Shared           bool // it may be for another test
 	InAnothersWarmup bool // a shared worker made it while some check was warming up
-	Outgrown         bool // it is shared overhead, which another check has seen go on growing
+	Outgrown         bool // it is overhead, which another check or a repeat has seen go on growing
 	TornDown         bool // it was released only by the end of its context
-	LevelledOff      bool // a second run of its test did not add to it; package survey sets this
 }
 
 // AddedByARun reports whether the measured runs added the holding, even if in an inner check's warm-up.

@@ -44,6 +44,7 @@ type Ledger struct {
 	sharing
 	places
 	pools
+	recording
 }
 
 type key struct {
@@ -97,6 +98,11 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 		id: id, kind: kind, size: size, context: c.Context, stream: c.Stream, device: int16(c.Device),
 		tick: c.Tick, seq: l.clock, site: c.Site, use: l.useOf(c, kind),
 		origin: o.scope, stray: o.stray, warmDepth: noWarmup,
+	}
+	if l.isRecording && c.Root != goruntime.TestRoot {
+		if starter := l.starterOf(c.Label); starter != o.scope.wholeTest {
+			e.starter = starter
+		}
 	}
 	l.addHeld(e, 1)
 	for s := range o.scope.outward {
@@ -205,12 +211,16 @@ func (l *Ledger) Teardown(c *Call) {
 
 // tearDown is for memory that is in no index any more, and went without being freed.
 func (l *Ledger) tearDown(e *entry, root goruntime.Root) {
-	awaitsVerdict := e.list != nil || e.shared != nil
-	if awaitsVerdict {
-		l.leaveDevice(e)
-		e.tornDown = true
-	} else {
+	// The command judges at the end whatever a test made, unless a check has done so.
+	isRecorded := l.isRecording && !e.judged && !e.isOverhead() && (e.origin.wholeTest != nil || e.shared != nil)
+	if e.list == nil && e.shared == nil && !isRecorded {
 		l.settle(e, root)
+		return
+	}
+	l.leaveDevice(e)
+	e.tornDown = true
+	if isRecorded {
+		l.tornDown = append(l.tornDown, e)
 	}
 }
 
@@ -238,6 +248,7 @@ func (l *Ledger) settle(e *entry, root goruntime.Root) {
 	l.leaveDevice(e)
 	l.frees++
 	l.reportFree(e, root == goruntime.FinalizerRoot)
+	l.noteTakenOver(e, root)
 	e.unlist()
 	l.unmarkShared(e)
 	if e.kind == Stream || e.kind == Context {

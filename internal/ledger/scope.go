@@ -20,6 +20,7 @@ type Config struct {
 	Name          string
 	Test          Test // nil if it is not known
 	Main          bool // it encloses all others, and gets what is none of theirs
+	WholeTest     bool // it is the command's, around a top-level test; the ledger must Record
 	OwnGoroutines bool
 	Streams       []uintptr
 	Older         goruntime.Census // the goroutines that are not its own, if that is known
@@ -90,6 +91,7 @@ func (l *Ledger) Open(who stack.Who, config Config) *Scope {
 	}
 	l.everOpened++
 	s.label = s.next.label + "/" + strconv.FormatUint(l.everOpened, 10)
+	l.noteWholeTest(s)
 	l.register(s)
 	return s
 }

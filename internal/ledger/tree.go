@@ -16,6 +16,8 @@ type Scope struct {
 	label  string
 	inner  []*Scope // those directly inside it that are open and not paused
 
+	wholeTest *Scope // see WholeTest
+
 	takesNoStrays  bool // it has OwnGoroutines or names streams
 	insideManyRuns bool // some scope around it has ManyRuns
 	life

@@ -9,15 +9,38 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gpumem/gpumem/internal/baseline"
+	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/verdict"
 )
 
-func recordedFigure(k baseline.Key, value int64) string {
-	text := k.Name + " " + Bytes(value)
-	isCount := k.Name == baseline.Allocs || k.Name == baseline.LeakedAllocs || k.Name == baseline.LeakedHandles
-	if isCount {
-		text = k.Name + " " + number(value)
+func recordedValue(k baseline.Key, value int64) string {
+	counts := []string{baseline.Allocs, baseline.LeakedAllocs, baseline.LeakedHandles, baseline.KeptHandles}
+	if slices.Contains(counts, k.Name) {
+		return number(value)
 	}
+	return Bytes(value)
+}
+
+// Raised words each limit that is higher in a new record. A total that had no record is new, and not raised.
+func Raised(c baseline.Check, old, now baseline.Figures) (lines []string) {
+	for _, k := range now.Keys() {
+		_, wasRecorded := old[k]
+		if k.IsLimit() && now[k] > old[k] && (wasRecorded || k.IsLeak()) {
+			lines = append(lines, fmt.Sprintf("%s: %s, from %s", Line(c.Test), recordedFigure(k, now[k]), recordedValue(k, old[k])))
+		}
+	}
+	return lines
+}
+
+// PeakGrew is the failure of a test whose peak exceeds the command's record. grown is the sites that have more of it.
+func PeakGrew(recorded, now int64, grown []ledger.Share) string {
+	lines := []string{fmt.Sprintf("gpumem: the peak grew from %s to %s", Bytes(recorded), Bytes(now))}
+	lines = append(lines, sharesTable(grown)...)
+	return strings.Join(lines, "\n") + "\n  Undo the growth, or accept it with go tool gpumem test -update -peaks"
+}
+
+func recordedFigure(k baseline.Key, value int64) string {
+	text := k.Name + " " + recordedValue(k, value)
 	if k.Function != "" {
 		text += " in " + ShortFunction(k.Function)
 	}
@@ -60,8 +83,7 @@ func updateCommand(v *verdict.Verdict) string {
 }
 
 func overBaselineFinding(v *verdict.Verdict, f verdict.Finding) finding {
-	isPartOfTotal := func(k baseline.Key) bool { return k.Function != "" && !k.IsLeak() }
-	keys := slices.DeleteFunc(v.Now.Keys(), isPartOfTotal)
+	keys := slices.DeleteFunc(v.Now.Keys(), func(k baseline.Key) bool { return !k.IsLimit() })
 	details := baselineDiff(v, keys)
 	if len(f.Sites) > 0 {
 		details = slices.Concat(details, []string{"  the functions that grew have these sites:"}, sharesTable(f.Sites))

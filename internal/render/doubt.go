@@ -80,11 +80,6 @@ func Doubts(v *verdict.Verdict) (texts []string) {
 	return texts
 }
 
-// AsFor stands for a doubt that an earlier test's log has.
-func AsFor(test string) string {
-	return "for the same reason as " + Line(test) + ", which the summary repeats"
-}
-
 // whyUnmeasured is DoubtOf with what the verdict knows besides, such as how much is in doubt.
 func whyUnmeasured(o *outcome.Outcome, d verdict.Doubt) string {
 	aboutBudget := len(d.Figures) > 0 && figures[d.Figures[0]].format != nil

@@ -34,8 +34,7 @@ func (n *noteList) keptf(format string, args ...any) {
 }
 
 func (n *noteList) warmUp() {
-	// What levelled off is left out: the command words the caches that its second run finds.
-	kept := n.verdict.Alive.Where(func(h verdict.Holding) bool { return h.Excuse == verdict.WarmUp && !h.LevelledOff })
+	kept := n.verdict.Alive.WithExcuse(verdict.WarmUp)
 	gauged := verdict.Bytes(n.verdict.Gauged.WithExcuse(verdict.WarmUp))
 	if len(kept) == 0 && gauged <= 0 {
 		return
@@ -81,21 +80,24 @@ func addedByRuns(holdings []ledger.Holding) []ledger.Holding {
 	return slices.DeleteFunc(slices.Clone(holdings), func(h ledger.Holding) bool { return !h.AddedByARun() })
 }
 
-// whoKeeps is the keeper, the amount and the user's line. Beside a leak it is brief.
-func whoKeeps(k verdict.Keeping, brief bool) string {
+// Keeping is the keeper and the amount.
+func Keeping(k verdict.Keeping, brief bool) string {
 	amount := amountKept(k.Holdings)
 	if brief && k.Library != nil {
 		amount = Total(withoutBlocksInSlabs(k.Holdings)).within(width / 2)
 	}
-	var text string
 	switch {
 	case k.Library != nil:
-		text = fmt.Sprintf("%s keeps %s for itself", k.Library.Name, amount)
+		return fmt.Sprintf("%s keeps %s for itself", k.Library.Name, amount)
 	case k.Use == known.Code:
-		text = fmt.Sprintf("CUDA loaded %s on first use, and keeps it", amount)
-	default:
-		text = fmt.Sprintf("a pool took %s for its slabs", amount)
+		return fmt.Sprintf("CUDA loaded %s on first use, and keeps it", amount)
 	}
+	return fmt.Sprintf("a pool took %s for its slabs", amount)
+}
+
+// whoKeeps adds the user's line. Beside a leak it is brief.
+func whoKeeps(k verdict.Keeping, brief bool) string {
+	text := Keeping(k, brief)
 	// What the measured runs added says most, unless a library's own thread made it.
 	candidates := slices.Concat(addedByRuns(k.Holdings), k.Holdings)
 	if candidates[0].Site == nil {

@@ -39,6 +39,21 @@ func Warnings(v *verdict.Verdict) []string {
 	return n.texts
 }
 
+// Misuses is the notes on frees that the driver refused, and on contexts that took memory with them.
+func Misuses(o *outcome.Outcome) []string {
+	n := &noteList{verdict: &verdict.Verdict{}, outcome: o}
+	n.driverMisuses()
+	return n.texts
+}
+
+// Limitations is the notes on what this process cannot measure as well as another could.
+func Limitations(o *outcome.Outcome) []string {
+	n := &noteList{outcome: o}
+	n.gaugeMode()
+	n.caveats()
+	return n.texts
+}
+
 // Log joins notes into one message.
 func Log(notes []string) string { return "gpumem: " + strings.Join(notes, "\n  ") }
 

@@ -83,6 +83,7 @@ static int dispatch(unsigned id, const word *given) {
 	sim_per_thread = strstr(f->name, "_pt") != NULL;
 	pthread_mutex_lock(&lock);
 	result = f->body(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
+	sim_share_usage();
 	pthread_mutex_unlock(&lock);
 	if (traced) {
 		sim_hold_if_asked();

@@ -117,6 +117,9 @@ void sim_notify_code(int loaded, const struct object *library);
 int sim_hold_next_call(void), sim_is_held(int *), sim_let_go(void);
 void sim_hold_if_asked(void);
 
+// share.c
+void sim_share_usage(void);
+
 // object.c
 struct object *sim_new_handle(enum type, struct context *);
 struct object *sim_new_range(enum type, struct context *, word base, size_t size);

@@ -26,6 +26,9 @@ func (s *Site) UsersLine() (f Frame, ok bool) {
 
 // UsersFunction names the function of UsersLine in a way that survives edits and build flags. Baselines store it.
 func (s *Site) UsersFunction() string {
+	if s.worker != nil {
+		return s.worker.UsersFunction()
+	}
 	f, ok := s.UsersLine()
 	if !ok || f.Library != "" { // the names of native code come and go with its symbols
 		return cmp.Or(s.Caller(), "native code")

@@ -32,6 +32,7 @@ type Site struct {
 
 	native []Address         // innermost first, from above the driver
 	calls  []goruntime.Frame // all Go frames
+	worker *Site             // the same without the frames that WithAsker added, or nil
 
 	frames, shown lazy[[]Frame]
 	key, line     lazy[string]
@@ -112,6 +113,9 @@ func (s *Site) Frames() []Frame {
 func (s *Site) Key() string {
 	return s.key.get(func() string {
 		key := []byte(s.Line())
+		if s.worker != nil {
+			key = fmt.Append(key, s.goFrames())
+		}
 		for _, a := range s.native {
 			if !a.File.Program || s.hasUsersNativeCode() {
 				key = fmt.Appendf(key, " %x:%x", a.File.Stamp, a.Offset)
@@ -124,6 +128,9 @@ func (s *Site) Key() string {
 // Line is the same for sites that have the same Go frames and libraries,
 // whichever way native code took to the driver.
 func (s *Site) Line() string {
+	if s.worker != nil {
+		return s.worker.Line()
+	}
 	return s.line.get(func() string { return fmt.Sprint(s.API, s.goFrames(), s.libraries()) })
 }
 

@@ -4,29 +4,19 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gpumem/gpumem/internal/env"
-)
-
-// The command's exit statuses.
-const (
-	clean = iota
-	findings
-	misuse
-	nothingMeasured
-	interrupted = 130
 )
 
 // Command is go tool gpumem test. It returns the exit status, and flag.ErrHelp if the arguments ask for help.
@@ -40,73 +30,109 @@ func Command(args []string) (status int, err error) {
 		}
 	}()
 
-	c, err := parse(args)
+	c, goenv, err := readCommandLine(ctx, args)
+	if errors.Is(err, flag.ErrHelp) {
+		return clean, err
+	} else if err != nil {
+		return misuse, err
+	}
+	dir, err := makeFolder("")
 	if err != nil {
 		return misuse, err
-	} else if c.is("h") || c.is("help") {
-		return clean, flag.ErrHelp
+	}
+	defer os.RemoveAll(dir) //nolint:errcheck // it is only a temporary folder
+	if err := prepare(ctx, c, goenv, dir); err != nil {
+		return misuse, err
+	}
+	return conclude(ctx, c, goTest(ctx, c), resultFolder(dir))
+}
+
+// goEnv is some of go's settings.
+type goEnv struct {
+	GOFLAGS, GOMODCACHE, CC string
+	CgoEnabled              string `json:"CGO_ENABLED"`
+}
+
+// readCommandLine also acts on -C.
+func readCommandLine(ctx context.Context, args []string) (c *command, goenv goEnv, err error) {
+	c, err = parse(args)
+	if err != nil {
+		return nil, goenv, err
+	}
+	if c.is("h") || c.is("help") {
+		return nil, goenv, flag.ErrHelp
 	}
 	if _, err := env.Read(); err != nil {
-		return misuse, err
+		return nil, goenv, err
 	}
 	if dir := c.values["C"]; dir != "" {
 		if err := os.Chdir(dir); err != nil {
-			return misuse, err
+			return nil, goenv, err
 		}
 	}
-	settings, err := goOutput(ctx, "env", "GOFLAGS", "GOMODCACHE")
-	if err != nil {
-		return misuse, err
+	text, err := goOutput(ctx, "env", "-json", "GOFLAGS", "GOMODCACHE", "CC", "CGO_ENABLED")
+	if err = cmp.Or(err, json.Unmarshal(text, &goenv)); err != nil {
+		return nil, goenv, err
 	}
-	goflags, moduleCache, _ := strings.Cut(string(settings), "\n")
-	if c, err = parse(append(fromGOFLAGS(goflags), args...)); err != nil {
-		return misuse, err
-	}
-	if c.is("update") && c.is("c") {
-		return misuse, errors.New("-c runs no test, so -update would record nothing; run the binary with GPUMEM_UPDATE=1")
-	}
-	dir, err := os.MkdirTemp("", "gpumem")
-	if err != nil {
-		return misuse, fmt.Errorf("%w; set TMPDIR to a folder that can be written", err)
-	}
-	defer os.RemoveAll(dir) //nolint:errcheck // it is only a temporary folder
-	if dir, err = filepath.Abs(dir); err != nil {
-		return misuse, err
-	}
-	overlayFlag, err := writeOverlay(ctx, c, dir, strings.TrimSpace(moduleCache))
-	if err != nil {
-		return misuse, err
-	}
-	c.flags = append(c.flags, overlayFlag)
-	return surveyPackages(ctx, c, resultFolder(dir))
+	c, err = parse(append(fromGOFLAGS(goenv.GOFLAGS), args...))
+	return c, goenv, err
 }
 
-func surveyPackages(ctx context.Context, c *command, folder resultFolder) (int, error) {
-	var own io.Writer = os.Stdout
-	if c.is("json") {
-		own = os.Stderr
+// prepare writes the overlay into a folder, and adds the flags that give each test binary a supervisor.
+func prepare(ctx context.Context, c *command, goenv goEnv, dir string) error {
+	s, err := c.settings()
+	if err != nil {
+		return err
 	}
-	runsTests := !c.is("c") && !c.is("n") && c.values["list"] == ""
-	environment := append(os.Environ(), resultsVariable+"="+string(folder), "GOTMPDIR="+cmp.Or(os.Getenv("GOTMPDIR"), string(folder)))
-	if c.is("work") {
-		environment = environment[:len(environment)-1]
+	turnedCgoOn, err := turnCgoOn(goenv)
+	if err != nil {
+		return err
 	}
-	if c.is("update") {
-		environment = append(environment, "GPUMEM_UPDATE=1")
+	o, err := newOverlay(dir, c.values["overlay"])
+	if err != nil {
+		return err
 	}
+	b, err := listBuild(ctx, c, o)
+	if err != nil {
+		return err
+	}
+	if warning := b.puregoWarning(); warning != "" {
+		fmt.Fprintln(os.Stderr, "gpumem:", warning)
+	}
+	if turnedCgoOn {
+		fmt.Fprintln(os.Stderr, "gpumem: cgo was off, and measuring needs it, so these tests are built with CGO_ENABLED=1")
+	}
+	if err := b.addHooks(&s, goenv.GOMODCACHE); err != nil {
+		return err
+	}
+	path, err := o.write()
+	if err != nil {
+		return err
+	}
+	c.flags = append(c.flags, "-overlay="+path)
+	if c.is("c") {
+		c.addLinkerFlag("-X=" + thisPackage + ".compiled=" + s.encode())
+		return nil
+	}
+	s.Results, s.TurnedCgoOn = resultFolder(dir), turnedCgoOn
+	tool, err := os.Executable()
+	wrapper := strings.Join([]string{quoted(tool), SuperviseVerb, s.encode(), c.values["exec"]}, " ")
+	c.flags = append(c.flags, "-timeout=0s", "-exec="+wrapper)
+	return err
+}
 
-	status := goTest(ctx, c, c.packages, environment)
-	results, err := folder.all()
-	for tried := map[string]bool{}; err == nil && ctx.Err() == nil; results, err = folder.all() {
-		i := slices.IndexFunc(results, func(r result) bool { return r.Rerunning && !tried[r.Package+" "+r.Test] })
-		if i < 0 {
-			break
-		}
-		r := results[i]
-		tried[r.Package+" "+r.Test] = true
-		_, _ = fmt.Fprintf(own, "gpumem: %s %s; running its package again\n", r.Test, keepsFirstVerdict(r.Repeat))
-		status = max(status, goTest(ctx, c, []string{r.Package}, environment))
+// quoted is for a list of words in one of go's flags, which has no escapes.
+func quoted(word string) string {
+	if strings.Contains(word, "'") {
+		return `"` + word + `"`
 	}
+	return "'" + word + "'"
+}
+
+// conclude takes go test's status, prints the summary, and returns the command's.
+func conclude(ctx context.Context, c *command, status int, folder resultFolder) (int, error) {
+	results, err := folder.all()
+	runsTests := !c.is("c") && !c.is("n") && c.values["list"] == ""
 	switch {
 	case err != nil:
 		return misuse, err
@@ -115,14 +141,15 @@ func surveyPackages(ctx context.Context, c *command, folder resultFolder) (int, 
 	case !runsTests, ctx.Err() != nil:
 		return status, nil
 	}
+	own := os.Stdout
+	if c.is("json") {
+		own = os.Stderr
+	}
 	_, _ = fmt.Fprintln(own, "\n"+summary(results))
-	if status == clean && slices.ContainsFunc(results, func(r result) bool { return r.hasFinding() }) {
-		return findings, nil // a TestMain has dropped the status
+	if status == misuse {
+		return misuse, nil
 	}
-	if status == clean && !slices.ContainsFunc(results, func(r result) bool { return r.Measured && len(r.Doubts) == 0 }) {
-		return nothingMeasured, nil
-	}
-	return status, nil
+	return statusOf(results, status != clean), nil
 }
 
 // buildWatch passes go test's output on, and notices a package that did not build, for which go test has no status.
@@ -137,10 +164,13 @@ func (w *buildWatch) Write(text []byte) (int, error) {
 	return os.Stdout.Write(text)
 }
 
-func goTest(ctx context.Context, c *command, packages, environment []string) (status int) {
+func goTest(ctx context.Context, c *command) (status int) {
 	var watch buildWatch
-	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"test"}, c.flags, packages, c.rest)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = environment, &watch, os.Stderr, 5*time.Second
+	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"test"}, c.flags, c.packages, c.rest)...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &watch, os.Stderr, 5*time.Second
+	if c.is("update") {
+		cmd.Env = append(os.Environ(), "GPUMEM_UPDATE=1")
+	}
 	interruptAsGroup(cmd)
 	switch err := cmd.Run(); {
 	case cmd.ProcessState == nil:

@@ -1,11 +1,17 @@
 package survey
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/gpumem/gpumem/internal/env"
 )
 
 // The flags of go test, by whether they take a value and whether they change which files are built.
@@ -14,8 +20,8 @@ var (
 	selectSwitch = strings.Fields("race msan asan")
 	otherValue   = strings.Fields(`asmflags bench benchtime blockprofile blockprofilerate buildmode count covermode coverpkg coverprofile
 		cpu cpuprofile exec fuzz fuzzminimizetime fuzztime gccgoflags gcflags installsuffix ldflags list memprofile memprofilerate
-		mutexprofile mutexprofilefraction o outputdir overlay p parallel pgo pkgdir run shuffle skip timeout toolexec trace vet`)
-	otherSwitch = strings.Fields("a artifacts benchmem buildvcs c cover failfast fullpath h help json linkshared modcacherw n short trimpath update v work x")
+		mutexprofile mutexprofilefraction o outputdir overlay p parallel pgo pkgdir repeat run shuffle skip timeout toolexec trace vet`)
+	otherSwitch = strings.Fields("a artifacts benchmem buildvcs c cover failfast fullpath h help json linkshared modcacherw n peaks short trimpath update v work x")
 )
 
 // command is a command line of go test, taken apart.
@@ -69,7 +75,7 @@ func parse(args []string) (*command, error) {
 
 func (c *command) add(name, value string) {
 	switch c.values[name] = value; name {
-	case "update", "overlay", "C":
+	case "update", "peaks", "repeat", "overlay", "exec", "C":
 		return
 	case "ldflags":
 		if pattern, flags, _ := strings.Cut(value, "="); value != "" && !strings.HasPrefix(strings.TrimSpace(value), "-") {
@@ -83,15 +89,81 @@ func (c *command) add(name, value string) {
 	}
 }
 
+// addLinkerFlag adds to each -ldflags, since for each package only the last that matches counts.
+func (c *command) addLinkerFlag(flag string) {
+	for i := range c.flags {
+		if strings.HasPrefix(c.flags[i], "-ldflags=") {
+			c.flags[i] += " " + flag
+		}
+	}
+}
+
+// settings checks our own flags.
+func (c *command) settings() (s settings, err error) {
+	const goTestsTimeout = "10m"
+	s = settings{Repeat: defaultRepeat, Peaks: c.is("peaks")}
+	if value, isSet := c.values["repeat"]; isSet {
+		s.Repeat, err = strconv.Atoi(value)
+		if err != nil || s.Repeat < 0 || s.Repeat > maxRepeat {
+			return s, fmt.Errorf("-repeat takes a number from 0 to %d, not %q", maxRepeat, value)
+		}
+	}
+	s.Timeout, err = time.ParseDuration(cmp.Or(c.values["timeout"], goTestsTimeout))
+	switch {
+	case err != nil:
+		return s, fmt.Errorf("-timeout: %w; give it a duration such as 30m", err)
+	case c.is("update") && c.is("c"):
+		return s, errors.New("-c runs no test, so -update would record nothing; run the binary with GPUMEM_UPDATE=1")
+	case s.Peaks && !c.is("update") && !c.is("c") && !env.Updating():
+		return s, errors.New("-peaks goes with -update; a peak that is recorded is held with no flag")
+	}
+	return s, nil
+}
+
+const maxRepeat = 1000
+
+var overridden = strings.Fields("count exec json ldflags overlay timeout")
+
 // fromGOFLAGS returns those of its flags that ours on the command line would override.
 func fromGOFLAGS(goflags string) (args []string) {
 	for _, word := range regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`).FindAllString(goflags, -1) {
 		if word[0] == '"' || word[0] == '\'' {
 			word = strings.Trim(word, word[:1])
 		}
-		if name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "="); slices.Contains([]string{"count", "json", "ldflags", "overlay"}, name) {
+		if name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimLeft(word, "-"), "test."), "="); slices.Contains(overridden, name) {
 			args = append(args, word)
 		}
 	}
 	return args
+}
+
+// testFlag is one of package testing's flags among a test binary's arguments.
+type testFlag struct {
+	name, value string // the name has no "test."
+	from, to    int    // its words
+}
+
+// testSwitches are those that take no value.
+var testSwitches = strings.Fields("artifacts benchmem failfast fullpath fuzzworker paniconexit0 short v")
+
+func testFlags(args []string) iter.Seq[testFlag] {
+	return func(yield func(testFlag) bool) {
+		for i := 0; i < len(args) && args[i] != "--"; i++ {
+			setting, isTests := strings.CutPrefix(strings.TrimLeft(args[i], "-"), "test.")
+			if !isTests || args[i][0] != '-' {
+				continue
+			}
+			name, value, hasValue := strings.Cut(setting, "=")
+			from := i
+			if !hasValue && slices.Contains(testSwitches, name) {
+				value = "true"
+			} else if !hasValue && i+1 < len(args) {
+				i++
+				value = args[i]
+			}
+			if !yield(testFlag{name, value, from, i + 1}) {
+				return
+			}
+		}
+	}
 }

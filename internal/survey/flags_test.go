@@ -88,3 +88,42 @@ func TestOnlyWhatWeWouldOverrideIsTakenFromGOFLAGS(t *testing.T) {
 		same(t, goflags, fromGOFLAGS(goflags), want)
 	}
 }
+
+func TestOurFlagsAreChecked(t *testing.T) {
+	for line, want := range map[string]string{
+		"-repeat 0 -timeout 0": "",
+		"-update -peaks":       "",
+		"-c -peaks":            "",
+		"-peaks":               "-peaks goes with -update",
+		"-repeat -1":           "from 0 to 1000",
+		"-repeat 1001":         "from 0 to 1000",
+		"-repeat many":         "from 0 to 1000",
+		"-timeout soon":        "such as 30m",
+	} {
+		_, err := parsed(t, strings.Fields(line)...).settings()
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: the error is %v, want %q", line, err, want)
+		}
+	}
+}
+
+func TestRepeatWritesNoneOfTheRunsFiles(t *testing.T) {
+	for args, want := range map[string]string{
+		"p.test":                          "p.test OURS",
+		"p.test -model big data":          "p.test OURS -model big data",
+		"p.test -test.v -test.count 3 -x": "p.test OURS -x",
+		"p.test --test.skip=A/b":          "p.test OURS|A/b",
+		"wrap -q p.test -test.paniconexit0 -test.coverprofile=c -test.run=A -test.short": "wrap -q p.test OURS -test.run=A -test.short",
+	} {
+		s := &supervisor{args: strings.Fields(args)}
+		want = strings.Replace(want, "OURS", "-test.v=test2json -test.count=8 -test.skip=^(Example|Fuzz)", 1)
+		same(t, args, strings.Join(s.repeatArgs(8), " "), want)
+	}
+}
+
+func TestOnlyAnOldPuregoGetsAWarning(t *testing.T) {
+	for version, want := range map[string]bool{"v0.9.1": true, "v0.10.2": true, "v0.11.0": false, "v1.0.0": false, "": false} {
+		b := &build{byPath: map[string]*goPackage{purego: {Module: &goModule{Version: version}}}}
+		same(t, version, strings.Contains(b.puregoWarning(), "go get "+purego+"@v0.11.3"), want)
+	}
+}

@@ -10,36 +10,47 @@ import (
 	"testing"
 )
 
+func rewrite(t *testing.T, source string) string {
+	t.Helper()
+	file := parseTestFile("", []byte(source))
+	file.callHooks(false, false)
+	return string(file.rewritten())
+}
+
 func TestRewriteAddsACallToEachTest(t *testing.T) {
 	for name, c := range map[string]struct{ source, want string }{
 		"a named parameter": {
 			`func TestA(x *testing.T) { work() }`,
-			`func TestA(x *testing.T) {_gpumemTest(x, "m/p", "TestA", TestA, true); work() }`,
+			`func TestA(x *testing.T) {if _gpumemTest(x, "TestA", false, true) { return }; work() }`,
 		},
 		"no name": {
 			`func TestA(*testing.T) {}`,
-			`func TestA(_gpumemT *testing.T) {_gpumemTest(_gpumemT, "m/p", "TestA", TestA, true);}`,
+			`func TestA(_gpumemT *testing.T) {if _gpumemTest(_gpumemT, "TestA", false, true) { return };}`,
 		},
 		"a blank name": {
 			`func TestA(_ *testing.T) {}`,
-			`func TestA(_gpumemT *testing.T) {_gpumemTest(_gpumemT, "m/p", "TestA", TestA, true);}`,
+			`func TestA(_gpumemT *testing.T) {if _gpumemTest(_gpumemT, "TestA", false, true) { return };}`,
+		},
+		"TestMain": {
+			`func TestMain(m *M) { defer os.Exit(2); os.Exit(m.Run(),) }`,
+			`func TestMain(m *M) {defer _gpumemMain()(); defer os.Exit(2); os.Exit(_gpumemExit(m.Run()),) }`,
 		},
 		"a dot import": {
 			`func Test(t *T) {}`,
-			`func Test(t *T) {_gpumemTest(t, "m/p", "Test", Test, true);}`,
+			`func Test(t *T) {if _gpumemTest(t, "Test", false, true) { return };}`,
 		},
 		"a renamed import": {
 			`func Test_a(t *std.T) {}`,
-			`func Test_a(t *std.T) {_gpumemTest(t, "m/p", "Test_a", Test_a, true);}`,
+			`func Test_a(t *std.T) {if _gpumemTest(t, "Test_a", false, true) { return };}`,
 		},
 		"two tests, and what is between them": {
 			"func TestA(t *T) { // é\n}\nfunc f() {}\nfunc TestÉ(t *T) {\n}\n",
-			`func TestA(t *T) {_gpumemTest(t, "m/p", "TestA", TestA, true); // é` + "\n}\nfunc f() {}\n" +
-				`func TestÉ(t *T) {_gpumemTest(t, "m/p", "TestÉ", TestÉ, true);` + "\n}\n",
+			`func TestA(t *T) {if _gpumemTest(t, "TestA", false, true) { return }; // é` + "\n}\nfunc f() {}\n" +
+				`func TestÉ(t *T) {if _gpumemTest(t, "TestÉ", false, true) { return };` + "\n}\n",
 		},
 	} {
 		const clause = "package p\n"
-		if got := string(rewrite("m/p", []byte(clause+c.source), false)); got != clause+c.want {
+		if got := rewrite(t, clause+c.source); got != clause+c.want {
 			t.Errorf("%s: got\n%s\nwant\n%s", name, got, clause+c.want)
 		}
 	}
@@ -50,7 +61,7 @@ func TestRewriteLeavesAloneWhatIsNoTest(t *testing.T) {
 		`func Testify(t *testing.T) {}`,
 		`func Testé(t *testing.T) {}`,
 		`func Helper(t *testing.T) {}`,
-		`func TestMain(m *testing.M) {}`,
+		`func TestA(m *testing.M) {}`,
 		`func BenchmarkA(b *testing.B) {}`,
 		`func (suite) TestA(t *testing.T) {}`,
 		`func TestA() {}`,
@@ -62,9 +73,8 @@ func TestRewriteLeavesAloneWhatIsNoTest(t *testing.T) {
 		`func TestA(t *testing.T)`,
 		`var TestA = func(t *testing.T) {}`,
 		`// func TestA(t *testing.T) {}`,
-		"func TestA(t *testing.T) {}\nfunc broken(",
 	} {
-		if got := rewrite("m/p", []byte("package p\n"+source), true); got != nil {
+		if got := rewrite(t, "package p\n"+source); got != "package p\n"+source {
 			t.Errorf("%s became\n%s", source, got)
 		}
 	}
@@ -81,8 +91,8 @@ func TestOnlyATestThatCannotForkIsHeldOnItsThread(t *testing.T) {
 		`newSuite(t).Start()`:       false,
 		`defer func() { go f() }()`: false,
 	} {
-		got := string(rewrite("m/p", []byte("package p\nfunc TestA(t *testing.T) { "+body+" }"), false))
-		if alone := strings.Contains(got, "TestA, true);"); alone != want {
+		got := rewrite(t, "package p\nfunc TestA(t *testing.T) { "+body+" }")
+		if alone := strings.Contains(got, "false, true)"); alone != want {
 			t.Errorf("%s: alone is %t, want %t", body, alone, want)
 		}
 	}
@@ -101,7 +111,10 @@ func TestA(t *testing.T) {
 func TestB(t *testing.T) {
 } // and no newline`
 	positions := token.NewFileSet()
-	file, err := parser.ParseFile(positions, "", rewrite("m/p", []byte(source), true), 0)
+	original := parseTestFile("", []byte(source))
+	original.declareHooks()
+	original.callHooks(false, false)
+	file, err := parser.ParseFile(positions, "", original.rewritten(), 0)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,7 +123,7 @@ func TestB(t *testing.T) {
 		got = append(got, positions.Position(decl.Pos()).Line)
 	}
 	// Our imports, the user's, the two tests, and then the three hooks.
-	same(t, "the lines of the declarations", got, []int{3, 5, 7, 10, 14, 17, 19})
+	same(t, "the lines of the declarations", got, []int{3, 5, 7, 10, 14, 17, 20})
 }
 
 func TestOverlayPutsTheHooksInOneCopyAndEditsNoFile(t *testing.T) {
@@ -133,15 +146,15 @@ func TestOverlayPutsTheHooksInOneCopyAndEditsNoFile(t *testing.T) {
 	}
 
 	o := &overlay{Dir: t.TempDir(), Replace: map[string]string{in("c_test.go"): in("theirs.go")}}
-	succeeds(t, o.add("m/p", dir, []string{"a_test.go", "b_test.go", "c_test.go"}))
+	succeeds(t, o.add(&goPackage{Dir: dir, TestGoFiles: []string{"b_test.go", "a_test.go", "c_test.go"}}, false))
 	path, err := o.write()
 	succeeds(t, err)
 	var written struct{ Replace map[string]string }
 	succeeds(t, json.Unmarshal([]byte(read(path)), &written))
 
 	same(t, "the number of copies", len(written.Replace), 2)
-	if b := read(written.Replace[in("b_test.go")]); !strings.Contains(b, imports) || !strings.HasSuffix(b, hooks) {
-		t.Errorf("the first file with a test lacks the hooks:\n%s", b)
+	if b := read(written.Replace[in("b_test.go")]); !strings.Contains(b, imports) || !strings.HasSuffix(b, hooks+addedMain) {
+		t.Errorf("the first file lacks the hooks:\n%s", b)
 	}
 	c := read(written.Replace[in("c_test.go")])
 	if !strings.Contains(c, `"TestInTheirOverlay"`) || strings.Contains(c, hooks) {
@@ -150,7 +163,7 @@ func TestOverlayPutsTheHooksInOneCopyAndEditsNoFile(t *testing.T) {
 	for name, text := range sources {
 		same(t, name, read(in(name)), text)
 	}
-	if o.add("m/p", dir, []string{"missing_test.go"}) == nil {
+	if o.add(&goPackage{Dir: dir, TestGoFiles: []string{"missing_test.go"}}, false) == nil {
 		t.Error("a file that cannot be read would go unchecked, without an error")
 	}
 }

@@ -2,14 +2,13 @@ package survey
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -22,36 +21,48 @@ func goOutput(ctx context.Context, args ...string) ([]byte, error) {
 	return out, err
 }
 
+// goPackage is what go list says of one.
 type goPackage struct {
-	ImportPath, Dir           string
-	TestGoFiles, XTestGoFiles []string
-	Deps                      []string
-	Error                     *struct{ Err string }
+	ImportPath, Name, Dir, ForTest string
+	Standard, DepOnly              bool
+	GoFiles, CgoFiles              []string
+	TestGoFiles, XTestGoFiles      []string
+	Deps                           []string
+	Module                         *goModule
+	Error                          *struct{ Err string }
 }
 
-func goList(ctx context.Context, args ...string) (packages []goPackage, err error) {
+const listedFields = "-json=ImportPath,Name,Dir,ForTest,Standard,DepOnly,GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,Deps,Module"
+
+type goModule struct {
+	Path, Version string
+	Replace       *goModule
+}
+
+func (p *goPackage) sources() []string { return slices.Concat(p.GoFiles, p.CgoFiles) }
+
+func goList(ctx context.Context, args ...string) (packages []*goPackage, err error) {
 	out, err := goOutput(ctx, append([]string{"list", "-e"}, args...)...)
 	for decoder := json.NewDecoder(bytes.NewReader(out)); err == nil && decoder.More(); {
-		var p goPackage
-		err = decoder.Decode(&p)
+		p := new(goPackage)
+		err = decoder.Decode(p)
 		packages = append(packages, p)
 	}
 	return packages, err
 }
 
-// writeOverlay adds the checks to the command's packages, on top of the user's own overlay, and returns the flag for go test.
-func writeOverlay(ctx context.Context, c *command, dir, moduleCache string) (string, error) {
-	o, flags := &overlay{Dir: dir, Replace: map[string]string{}}, c.selecting
+// build is the command's packages, with all that their test binaries are made of.
+type build struct {
+	*overlay
+	packages []*goPackage
+	byPath   map[string]*goPackage
+	library  []string // the packages that the hooks need
+	habitsOf map[*goPackage]habits
+}
+
+func listBuild(ctx context.Context, c *command, o *overlay) (*build, error) {
+	flags := c.selecting
 	if path := c.values["overlay"]; path != "" {
-		var theirs overlay
-		text, err := os.ReadFile(path)
-		if err = cmp.Or(err, json.Unmarshal(text, &theirs)); err != nil {
-			return "", fmt.Errorf("-overlay: %w", err)
-		}
-		for from, to := range theirs.Replace {
-			from, _ = filepath.Abs(from) // as go does, which reports it if that fails
-			o.Replace[from] = to
-		}
 		flags = append(slices.Clip(flags), "-overlay="+path)
 	}
 	library, err := goList(ctx, slices.Concat(flags, []string{"-json=Deps,Error", libraryPackage})...)
@@ -59,23 +70,82 @@ func writeOverlay(ctx context.Context, c *command, dir, moduleCache string) (str
 		err = errors.New(library[0].Error.Err)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w\nRun this in a module that has gpumem as a tool: go get -tool github.com/gpumem/gpumem/cmd/gpumem", err)
+		return nil, fmt.Errorf("%w\nRun this in a module that has gpumem as a tool: "+
+			"go get -tool github.com/gpumem/gpumem/cmd/gpumem", err)
 	}
-	packages, err := goList(ctx, slices.Concat(flags, []string{"-json=ImportPath,Dir,TestGoFiles,XTestGoFiles"}, c.packages)...)
-	if err != nil {
-		return "", err
+	b := &build{overlay: o, byPath: map[string]*goPackage{}, habitsOf: map[*goPackage]habits{}}
+	b.library = append(library[0].Deps, libraryPackage) //nolint:gocritic // the list is ours
+	b.packages, err = goList(ctx, slices.Concat(flags, []string{"-deps", "-test", listedFields}, c.packages)...)
+	for _, p := range b.packages {
+		b.byPath[p.ImportPath] = p
 	}
-	for _, p := range packages {
-		if p.ImportPath == libraryPackage || slices.Contains(library[0].Deps, p.ImportPath) {
-			continue // its tests cannot import the library
+	return b, err
+}
+
+// addHooks rewrites the tests of the packages that were asked for, and notes in the settings what it learns of them.
+func (b *build) addHooks(s *settings, moduleCache string) error {
+	for _, p := range b.packages {
+		if p.DepOnly || p.ForTest != "" || len(p.TestGoFiles)+len(p.XTestGoFiles) == 0 {
+			continue
+		}
+		if slices.Contains(b.library, p.ImportPath) { // its tests cannot import the library
+			s.Unchecked = append(s.Unchecked, p.Dir)
+			continue
 		}
 		if moduleCache != "" && strings.HasPrefix(p.Dir, moduleCache+string(os.PathSeparator)) {
-			return "", fmt.Errorf("%s is in the module cache, where go allows no overlay; check out its source, and add that with go work use", p.ImportPath)
+			return fmt.Errorf("%s is in the module cache, where go allows no overlay; "+
+				"check out its source, and add that with go work use", p.ImportPath)
 		}
-		if err := errors.Join(o.add(p.ImportPath, p.Dir, p.TestGoFiles), o.add(p.ImportPath, p.Dir, p.XTestGoFiles)); err != nil {
-			return "", err
+		h := b.habitsOfBinary(p)
+		if h.setsUpCUDA {
+			s.TraceLate = append(s.TraceLate, p.ImportPath)
+		}
+		if err := b.add(p, h.hasCoroutines); err != nil {
+			return err
 		}
 	}
-	path, err := o.write()
-	return "-overlay=" + path, err
+	return nil
+}
+
+// habits is what some code may do that the hooks must not get in the way of. Its text tells, and may say too much.
+type habits struct {
+	hasCoroutines bool // Go ends a program in which one passes between a goroutine that is held and one that is not
+	setsUpCUDA    bool // it sets a variable that is read only once, when CUDA or gpumem starts
+}
+
+var (
+	setsVariable  = regexp.MustCompile(`\b(os|syscall|C)\.(Set|Unset|set|unset|put)env\b`)
+	namesVariable = regexp.MustCompile(`"(CUDA_|GPUMEM_)`)
+)
+
+func (b *build) habitsOfBinary(tested *goPackage) (all habits) {
+	binary := b.byPath[tested.ImportPath+".test"]
+	if binary == nil {
+		return all // it does not build
+	}
+	for _, path := range binary.Deps {
+		p := b.byPath[path]
+		if p == nil || p.Standard || slices.Contains(b.library, path) {
+			continue
+		}
+		h, isKnown := b.habitsOf[p]
+		if !isKnown {
+			h = b.readHabits(p)
+			b.habitsOf[p] = h
+		}
+		all = habits{all.hasCoroutines || h.hasCoroutines, all.setsUpCUDA || h.setsUpCUDA}
+	}
+	return all
+}
+
+func (b *build) readHabits(p *goPackage) (h habits) {
+	var sets, names bool
+	b.anyMatches(p, func(text []byte) bool {
+		h.hasCoroutines = h.hasCoroutines || bytes.Contains(text, []byte(`"iter"`)) && bytes.Contains(text, []byte("Pull"))
+		sets = sets || bytes.Contains(text, []byte("env")) && setsVariable.Match(text)
+		names = names || namesVariable.Match(text)
+		return false
+	})
+	h.setsUpCUDA = sets && names
+	return h
 }

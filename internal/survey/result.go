@@ -1,27 +1,18 @@
-// Package survey is all of go tool gpumem test, which checks tests that do not mention gpumem.
-//
-// It has two halves. In the command (command.go), it parses the flags of go test, builds the packages
-// with an overlay that adds a call to each test (overlay.go), runs them, and prints a summary. In the test binary
-// (binary.go), that call opens a check, and a test that seems to leak is run a second time (rerun.go).
-// Each test's Result reaches the command through a file.
 package survey
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 )
-
-// resultsVariable names the folder for results. Without it a test binary prints its own summary.
-const resultsVariable = "GPUMEM_RESULTS"
-
-// inChild is the Variable's value in a process that a test started, whose output is that test's business.
-const inChild = "off"
 
 // siteTotal is what one line left alive.
 type siteTotal struct {
@@ -31,74 +22,117 @@ type siteTotal struct {
 	Handle  string       // the kind, or "" for memory
 }
 
-// result is the verdict on one test.
+// result is what the summary has of one test or, without a Test, of the rest of a package.
 type result struct {
-	Package, Test        string
-	Measured, Simulated  bool // Measured means that its process had used the GPU, or a Pool
-	Peak                 int64
-	Leaks, Known, Caches []siteTotal
-	Fixed                []string // functions that leak less than their record
-	Findings, Doubts     []string // Findings are those without a site
-	Repeat               repeat
-	Rerunning            bool // if this is the last word, the second run ended the process
+	Package, Test string
+	Simulated     bool
+	Measured      bool // its process had used the GPU, or a Pool
+	Used          bool // and so had the test itself
+	Strict        bool // its doubts fail it
+	Peak          int64
+
+	Leaks, Known, Kept []siteTotal
+	Findings, Doubts   []string // Findings are those without a site
+	Fixed              []string // functions that leak less than their record
+	Misuses            []string // of the driver, which fail nothing
+	Unproven           string   // why its repeat was spoiled, if that mattered
+	Unrecorded         string   // why an update has not recorded its peak
+
+	Overhead, Raised, Notes []string // only a package has these
+
+	report string // what the supervisor prints for it, beyond what the test has said itself
+	took   time.Duration
 }
 
-// repeat is why a second run of a test told nothing.
-type repeat uint8
+func (r *result) hasFinding() bool { return len(r.Leaks)+len(r.Findings) > 0 }
 
-// The zero value is for a second run that told something, or for none.
+func (r *result) fails() bool { return r.hasFinding() || r.Strict }
+
+// add adds what another check or run of the same test has found.
+func (r *result) add(other result) {
+	r.Simulated = r.Simulated || other.Simulated
+	r.Measured = r.Measured || other.Measured
+	r.Used = r.Used || other.Used
+	r.Leaks = slices.Concat(r.Leaks, other.Leaks)
+	r.Known = slices.Concat(r.Known, other.Known)
+	r.Findings = appendNew(r.Findings, other.Findings...)
+	r.Doubts = appendNew(r.Doubts, other.Doubts...)
+	r.Fixed = appendNew(r.Fixed, other.Fixed...)
+	r.Misuses = appendNew(r.Misuses, other.Misuses...)
+}
+
+// addError adds a doubt or a finding.
+func (r *result) addError(err error) {
+	if errors.Is(err, doubt.ErrUnavailable) {
+		r.Doubts = appendNew(r.Doubts, strings.TrimPrefix(err.Error(), doubt.ErrUnavailable.Error()+": "))
+	} else {
+		r.Findings = appendNew(r.Findings, err.Error())
+	}
+}
+
+// appendNew appends those that the list lacks.
+func appendNew[T comparable](list []T, more ...T) []T {
+	for _, each := range more {
+		if !slices.Contains(list, each) {
+			list = append(list, each)
+		}
+	}
+	return list
+}
+
+// The command's exit statuses.
 const (
-	repeatFailed repeat = iota + 1
-	repeatSkipped
-	repeatPanicked
-	repeatHung
-	repeatCrashed
-	repeatUnmeasured
-	repeatImpossible
+	clean = iota
+	findings
+	misuse
+	nothingMeasured
+	interrupted = 130
 )
 
-// resultFolder holds the latest result of each test.
+// statusOf does not rely on failed alone, since a TestMain may drop the status.
+func statusOf(results []result, failed bool) int {
+	switch {
+	case failed, slices.ContainsFunc(results, func(r result) bool { return r.fails() }):
+		return findings
+	case slices.ContainsFunc(results, func(r result) bool { return r.Measured && len(r.Doubts) == 0 }):
+		return clean
+	}
+	return nothingMeasured
+}
+
+// makeFolder makes a temporary one in parent, or with "" in the usual place.
+func makeFolder(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, "gpumem")
+	if err != nil {
+		return "", fmt.Errorf("%w; set TMPDIR to a folder that can be written", err)
+	}
+	return filepath.Abs(dir)
+}
+
+// resultFolder has a file of results for each package.
 type resultFolder string
 
-func (f resultFolder) path(r *result) string {
-	return filepath.Join(string(f), fmt.Sprintf("%x.json", sha256.Sum256([]byte(r.Package+" "+r.Test))))
-}
-
-// put stores a result.
-func (f resultFolder) put(r *result) error {
-	text, err := json.Marshal(r)
+func (f resultFolder) put(results []result) error {
+	file, err := os.CreateTemp(string(f), "*.json")
+	if err == nil {
+		err = errors.Join(json.NewEncoder(file).Encode(results), file.Close())
+	}
 	if err != nil {
-		return err
+		return fmt.Errorf("the summary will lack this package: %w; make the temporary folder writable", err)
 	}
-	if err := os.WriteFile(f.path(r)+".new", text, 0o666); err != nil {
-		return err
-	}
-	return os.Rename(f.path(r)+".new", f.path(r))
+	return nil
 }
 
-// get returns what is stored for the same test as r's.
-func (f resultFolder) get(r *result) (result, error) { return readResult(f.path(r)) }
-
-func readResult(path string) (r result, err error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return r, err
-	}
-	err = json.Unmarshal(text, &r)
-	return r, err
-}
-
-// all returns every result.
 func (f resultFolder) all() (all []result, err error) {
 	files, err := os.ReadDir(string(f))
 	for _, file := range files {
-		if filepath.Ext(file.Name()) == ".json" {
-			r, readErr := readResult(filepath.Join(string(f), file.Name()))
-			all, err = append(all, r), errors.Join(err, readErr)
+		if filepath.Ext(file.Name()) != ".json" {
+			continue
 		}
+		var results []result
+		text, readErr := os.ReadFile(filepath.Join(string(f), file.Name()))
+		err = errors.Join(err, readErr, json.Unmarshal(text, &results))
+		all = append(all, results...)
 	}
 	return all, err
 }
-
-// hasFinding reports whether the test has a finding.
-func (r *result) hasFinding() bool { return len(r.Leaks)+len(r.Findings) > 0 }

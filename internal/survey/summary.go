@@ -10,103 +10,94 @@ import (
 
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/render"
-	"github.com/gpumem/gpumem/internal/verdict"
 )
-
-func (r repeat) String() string {
-	return [...]string{
-		repeatFailed:     "it failed the second time",
-		repeatSkipped:    "it skipped the second time",
-		repeatPanicked:   "it panicked the second time",
-		repeatHung:       "it did not end the second time",
-		repeatCrashed:    "it ended the process the second time",
-		repeatUnmeasured: "the second time could not be measured",
-		repeatImpossible: "this version of Go does not let gpumem run it again",
-	}[r]
-}
-
-// keepsFirstVerdict says that a test keeps its first verdict.
-func keepsFirstVerdict(why repeat) string {
-	return "cannot be run twice, so it keeps its first verdict, which may be about a cache: " + why.String()
-}
-
-// secondRunNote says that a leak is no cache.
-const secondRunNote = "gpumem: these are the figures of a second run in the same process, so this is no one-time cache"
-
-// cachesNote says what only a test's first run left.
-func cachesNote(caches []ledger.Holding) string {
-	return fmt.Sprintf("gpumem: a second run did not add to %v from %s, so that is a one-time cache", render.Total(caches), render.Where(caches[0].Site))
-}
-
-// siteTotals turns holdings into the plain data of a summary.
-func siteTotals(holdings []ledger.Holding) (sites []siteTotal) {
-	for _, h := range holdings {
-		site := siteTotal{Amount: h.Amount}
-		site.Source.Function = h.Site.API + " from " + render.Where(h.Site)
-		if f, ok := h.Site.UsersLine(); ok {
-			site.Source, site.Callers = sourceLineOf(f), callersOf(h.Site, f)
-		}
-		if h.Kind.IsHandle() {
-			site.Handle = h.Kind.String()
-		}
-		sites = append(sites, site)
-	}
-	return sites
-}
-
-// otherFindings is the headline of each finding that is not a leak with sites.
-func otherFindings(v *verdict.Verdict) (headlines []string) {
-	for _, f := range v.Findings {
-		if f.Kind != verdict.Leak {
-			headlines = append(headlines, render.HeadlineOf(v, f))
-		}
-	}
-	return headlines
-}
 
 // summary is the end of gpumem test's output.
 func summary(results []result) string {
-	slices.SortFunc(results, func(a, b result) int {
+	results = slices.SortedStableFunc(slices.Values(results), func(a, b result) int {
 		return cmp.Or(cmp.Compare(a.Package, b.Package), cmp.Compare(a.Test, b.Test))
 	})
-	var measured, failed, doubted int
-	var simulated bool
-	for _, r := range results {
-		switch simulated = simulated || r.Simulated; {
-		case r.hasFinding():
-			measured, failed = measured+1, failed+1
-		case len(r.Doubts) > 0:
-			doubted++
-		case r.Measured:
-			measured++
+	lines := []string{headline(results)}
+	section := func(title string, rows ...[]string) {
+		if all := slices.Concat(rows...); len(all) > 0 {
+			lines = append(append(lines, "", title+":"), all...)
 		}
 	}
-	lines := []string{fmt.Sprintf("gpumem: %s%s: %d with findings, %d not measured", render.Count(len(results), "test"), render.SimulatedMark(simulated), failed, doubted)}
-	section := func(title string, rows []string) {
-		if len(rows) > 0 {
-			lines = append(append(lines, "", title+":"), rows...)
-		}
-	}
-	section("Leaks, largest first", bySite(results, func(r result) []siteTotal { return r.Leaks }))
-	section("Other findings", byText(results, func(r result) []string { return r.Findings }))
-	section("Tests that cannot be run twice, and keep their first verdict", byText(results, func(r result) []string { return []string{r.Repeat.String()} }))
-	section("Known leaks", bySite(results, func(r result) []siteTotal { return r.Known }))
-	section("Known leaks that are fixed or smaller; keep the gain with -update", byText(results, func(r result) []string { return r.Fixed }))
-	section("One-time caches", bySite(results, func(r result) []siteTotal { return r.Caches }))
+	texts := func(of func(result) []string) []string { return byText(results, of) }
+	leaks := bySite(results, func(r result) []siteTotal { return r.Leaks })
+	kept := bySite(results, func(r result) []siteTotal { return r.Kept })
+
+	section("Leaks, largest first", leaks.rows())
+	section("Other findings", texts(func(r result) []string { return r.Findings }))
+	section("Tests whose repeat proved nothing, so that what they left stands",
+		texts(func(r result) []string { return []string{r.Unproven} }))
+	section("Refused frees, and memory lost with a context", texts(func(r result) []string { return r.Misuses }))
+	section("Known leaks", bySite(results, func(r result) []siteTotal { return r.Known }).rows())
+	section("Known leaks that are fixed or smaller; keep the gain with -update",
+		texts(func(r result) []string { return r.Fixed }))
+	section("Kept to the end, "+render.Bytes(kept.bytes())+" in all", kept.rows())
+	section("Kept by libraries and pools", texts(func(r result) []string { return r.Overhead }))
 	section("Largest peaks", peaks(results))
-	section("Could not measure", byText(results, func(r result) []string { return r.Doubts }))
-	if measured+doubted == 0 {
-		lines = append(lines, "", "gpumem: no test used the GPU in its own process, so nothing was measured. Check the build tags and -run, and that the code does not skip or fall back on the CPU.")
-	} else if slices.ContainsFunc(results, func(r result) bool { return len(r.Leaks) > 0 }) {
-		lines = append(lines, "", "Free these, or record them as known with go tool gpumem test -update, so that only new ones fail.")
+	section("Peaks that are not recorded", texts(func(r result) []string { return []string{r.Unrecorded} }))
+	section("Raised by this update", raised(results))
+	section("Notes", texts(func(r result) []string { return r.Notes }))
+	section("Could not measure", texts(func(r result) []string { return r.Doubts }))
+
+	hasNews := func(r result) bool { return r.Measured || r.hasFinding() || len(r.Doubts) > 0 }
+	if !slices.ContainsFunc(results, hasNews) {
+		lines = append(lines, "", "gpumem: no test used the GPU in its own process, so nothing was measured. "+
+			"Check the build tags and -run, and that the code does not skip or fall back on the CPU.")
+	} else if len(leaks.totals) > 0 {
+		lines = append(lines, "", "Free these, or record them as known with go tool gpumem test -update, "+
+			"so that only new ones fail.")
 	}
 	return strings.Join(lines, "\n")
 }
 
-func testName(r result) string { return render.Line(path.Base(r.Package) + "." + r.Test) }
+func headline(results []result) string {
+	var tests, used, failed, doubted, failedPackages int
+	var simulated bool
+	for _, r := range results {
+		simulated = simulated || r.Simulated
+		if r.Test != "" {
+			tests++
+		}
+		if r.Used {
+			used++
+		}
+		switch {
+		case r.Test == "" && r.hasFinding():
+			failedPackages++
+		case r.hasFinding():
+			failed++
+		case r.Test != "" && len(r.Doubts) > 0:
+			doubted++
+		}
+	}
+	var counts []string
+	if failed > 0 || failedPackages == 0 {
+		counts = append(counts, fmt.Sprintf("%d with findings", failed))
+	}
+	if failedPackages > 0 {
+		counts = append(counts, "findings in "+render.Count(failedPackages, "package")+" as a whole")
+	}
+	return fmt.Sprintf("gpumem: %s%s: %s, %d not measured; %d used the GPU",
+		render.Count(tests, "test"), render.SimulatedMark(simulated), strings.Join(counts, ", "), doubted, used)
+}
+
+func testName(r result) string {
+	if r.Test == "" {
+		return "package " + render.Line(path.Base(r.Package))
+	}
+	return render.Line(path.Base(r.Package) + "." + r.Test)
+}
 
 func someTests(tests []string) string {
-	if tests = slices.Compact(tests); len(tests) > render.MaxRows {
+	tests = slices.Compact(slices.Clone(tests))
+	switch {
+	case len(tests) == 0:
+		return "no test"
+	case len(tests) > render.MaxRows:
 		return strings.Join(tests[:render.MaxRows], ", ") + fmt.Sprintf(" and %d more", len(tests)-render.MaxRows)
 	}
 	return strings.Join(tests, ", ")
@@ -119,32 +110,57 @@ type lineTotal struct {
 	tests []string
 }
 
-func bySite(results []result, of func(result) []siteTotal) (lines []string) {
-	type lineKey struct {
-		sourceLine
-		handle string
+type lineKey struct {
+	sourceLine
+	handle string
+}
+
+// lineTotals adds sites up by their line. The zero value is empty.
+type lineTotals struct {
+	totals []*lineTotal
+	index  map[lineKey]*lineTotal
+}
+
+func (l *lineTotals) add(site siteTotal, tests ...string) {
+	if l.index == nil {
+		l.index = map[lineKey]*lineTotal{}
 	}
-	var totals []*lineTotal
-	index := map[lineKey]*lineTotal{}
-	for _, r := range results {
-		for _, s := range of(r) {
-			key := lineKey{s.Source, s.Handle}
-			if index[key] == nil {
-				index[key] = &lineTotal{}
-				totals = append(totals, index[key])
-			}
-			total := index[key]
-			total.Amount = total.Plus(s.Amount)
-			total.sites = append(total.sites, s)
-			total.tests = append(total.tests, testName(r))
-		}
+	key := lineKey{site.Source, site.Handle}
+	if l.index[key] == nil {
+		l.index[key] = &lineTotal{}
+		l.totals = append(l.totals, l.index[key])
 	}
-	slices.SortStableFunc(totals, func(a, b *lineTotal) int { return largerFirst(a.Amount, b.Amount) })
-	for _, total := range totals {
+	total := l.index[key]
+	total.Amount = total.Plus(site.Amount)
+	total.sites = append(total.sites, site)
+	total.tests = append(total.tests, tests...)
+}
+
+func (l *lineTotals) bytes() (bytes int64) {
+	for _, total := range l.totals {
+		bytes += total.Bytes
+	}
+	return bytes
+}
+
+// rows puts the largest first.
+func (l *lineTotals) rows() (lines []string) {
+	slices.SortStableFunc(l.totals, func(a, b *lineTotal) int { return largerFirst(a.Amount, b.Amount) })
+	for _, total := range l.totals {
 		lines = append(lines, total.headline(), "      in "+someTests(total.tests))
 		lines = append(lines, byCaller(total.sites)...)
 	}
 	return lines
+}
+
+func bySite(results []result, of func(result) []siteTotal) *lineTotals {
+	var lines lineTotals
+	for _, r := range results {
+		for _, site := range of(r) {
+			lines.add(site, testName(r))
+		}
+	}
+	return &lines
 }
 
 func (t *lineTotal) headline() string {
@@ -176,7 +192,8 @@ func byText(results []result, of func(result) []string) (lines []string) {
 
 func peaks(results []result) (lines []string) {
 	const shown = 5
-	for _, r := range slices.SortedStableFunc(slices.Values(results), func(a, b result) int { return cmp.Compare(b.Peak, a.Peak) }) {
+	highestFirst := func(a, b result) int { return cmp.Compare(b.Peak, a.Peak) }
+	for _, r := range slices.SortedStableFunc(slices.Values(results), highestFirst) {
 		if r.Peak > 0 && len(lines) < shown {
 			lines = append(lines, "  "+render.Bytes(r.Peak)+"  "+testName(r))
 		}
@@ -184,10 +201,11 @@ func peaks(results []result) (lines []string) {
 	return lines
 }
 
-// fixedFunctions names the functions that leak less than their record.
-func fixedFunctions(v *verdict.Verdict) (functions []string) {
-	for _, k := range v.Shrunk() {
-		functions = append(functions, render.ShortFunction(k.Function))
+func raised(results []result) (lines []string) {
+	for _, r := range results {
+		for _, figure := range r.Raised {
+			lines = append(lines, "  "+render.Line(path.Base(r.Package))+"  "+figure)
+		}
 	}
-	return slices.Compact(functions)
+	return lines
 }

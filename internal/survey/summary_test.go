@@ -24,11 +24,12 @@ func TestSummaryCountsEachTestOnce(t *testing.T) {
 		"a doubt":               {result: result{Measured: true, Doubts: why}, doubted: 1},
 		"no device":             {result: result{Doubts: why}, doubted: 1},
 		"a finding and a doubt": {result: result{Findings: why, Doubts: why}, failed: 1},
-		"excused leaks":         {result: result{Measured: true, Known: leak, Caches: leak}},
+		"excused leaks":         {result: result{Measured: true, Known: leak, Kept: leak}},
 	} {
+		c.Test = "TestA"
 		text := summary([]result{c.result})
 		first, _, _ := strings.Cut(text, "\n")
-		same(t, name, first, fmt.Sprintf("gpumem: 1 test: %d with findings, %d not measured", c.failed, c.doubted))
+		same(t, name, first, fmt.Sprintf("gpumem: 1 test: %d with findings, %d not measured; 0 used the GPU", c.failed, c.doubted))
 		same(t, name+": says that no test used the GPU", strings.Contains(text, "no test used the GPU"), c.unused)
 		same(t, name+": advises -update", strings.Contains(text, "Free these"), c.adviseFix)
 	}
@@ -41,13 +42,14 @@ func TestSummaryAddsUpEachSiteAndKeepsItsSectionsInOrder(t *testing.T) {
 	}
 	streams := siteTotal{Source: sourceLine{Function: "p.open"}, Handle: "stream", Amount: ledger.Amount{Count: 2}}
 	got := summary([]result{
-		{Package: "m/q", Test: "TestA", Peak: 4096, Leaks: []siteTotal{at(7, 2, 512)}, Repeat: repeatHung},
+		{Package: "m/q", Test: "TestA", Peak: 4096, Leaks: []siteTotal{at(7, 2, 512)}, Unproven: "it hung", Used: true},
 		{Package: "m/p", Test: "TestB", Peak: 8, Leaks: []siteTotal{streams, at(9, 5, 1000), at(7, 1, 512)}},
 		{Package: "m/p", Test: "TestA", Findings: []string{"freed twice"}, Simulated: true},
 		{Package: "m/p", Test: "TestC", Known: []siteTotal{at(1, 1, 1)}, Fixed: []string{"p.mended"}},
-		{Package: "m/p", Test: "TestD", Caches: []siteTotal{at(2, 1, 2)}, Doubts: []string{"no CUPTI\ninstall it"}},
+		{Package: "m/p", Test: "TestD", Kept: []siteTotal{at(2, 1, 2)}, Doubts: []string{"no CUPTI\ninstall it"}},
+		{Package: "m/q", Findings: []string{"a runner"}, Raised: []string{"TestA: peak"}, Overhead: []string{"slabs"}},
 	})
-	same(t, "the summary", got, `gpumem: 5 tests (simulated): 3 with findings, 1 not measured
+	same(t, "the summary", got, `gpumem: 5 tests (simulated): 3 with findings, findings in 1 package as a whole, 1 not measured; 1 used the GPU
 
 Leaks, largest first:
   1 KiB in 3 allocations  p.load  load.go:7
@@ -58,11 +60,13 @@ Leaks, largest first:
       in p.TestB
 
 Other findings:
+  a runner
+      in package q
   freed twice
       in p.TestA
 
-Tests that cannot be run twice, and keep their first verdict:
-  it did not end the second time
+Tests whose repeat proved nothing, so that what they left stands:
+  it hung
       in q.TestA
 
 Known leaks:
@@ -73,13 +77,20 @@ Known leaks that are fixed or smaller; keep the gain with -update:
   p.mended
       in p.TestC
 
-One-time caches:
+Kept to the end, 2 B in all:
   2 B in 1 allocation  p.load  load.go:2
       in p.TestD
+
+Kept by libraries and pools:
+  slabs
+      in package q
 
 Largest peaks:
   4 KiB  q.TestA
   8 B  p.TestB
+
+Raised by this update:
+  q  TestA: peak
 
 Could not measure:
   no CUPTI
@@ -94,7 +105,7 @@ func TestSummaryOfManyTestsIsShort(t *testing.T) {
 	for i, letter := range "ABCDEFGHIJKL" {
 		results = append(results, result{Package: "p", Test: string(letter), Peak: int64(i), Doubts: []string{"why"}})
 	}
-	same(t, "the summary", summary(results), `gpumem: 12 tests: 0 with findings, 12 not measured
+	same(t, "the summary", summary(results), `gpumem: 12 tests: 0 with findings, 12 not measured; 0 used the GPU
 
 Largest peaks:
   11 B  p.L
@@ -106,14 +117,4 @@ Largest peaks:
 Could not measure:
   why
       in p.A, p.B, p.C, p.D, p.E, p.F, p.G, p.H, p.I, p.J and 2 more`)
-}
-
-func TestEveryReasonToKeepAFirstVerdictHasItsOwnWords(t *testing.T) {
-	seen := map[string]bool{"": true}
-	for why := repeatFailed; why <= repeatImpossible; why++ {
-		if seen[why.String()] {
-			t.Errorf("reason %d is worded %q", why, why)
-		}
-		seen[why.String()] = true
-	}
 }

@@ -37,6 +37,9 @@ func (t *Tracer) identify(c *call) {
 	if !t.delegations.isEmpty() {
 		t.asDelegate(c)
 	}
+	if !c.queued {
+		c.Site = c.Site.WithAsker()
+	}
 	t.locate(c)
 }
 

@@ -39,13 +39,7 @@ func (v *Verdict) compareLeaksWithRecord() {
 }
 
 func addLeak(to baseline.Figures, h ledger.Holding) {
-	add := func(name string, n int64) { to[baseline.Key{Name: name, Function: h.Site.UsersFunction()}] += n }
-	if h.Kind.IsHandle() {
-		add(baseline.LeakedHandles, int64(h.Count))
-	} else {
-		add(baseline.LeakedAllocs, int64(h.Count))
-		add(baseline.LeakedBytes, h.Bytes)
-	}
+	to.AddLeak(h.Site.UsersFunction(), h.Kind.IsHandle(), h.Count, h.Bytes)
 }
 
 // judgeBaseline holds the budgets' figures against the record, for a check that has the option Baseline.
@@ -118,8 +112,8 @@ func (v *Verdict) Shrunk() (keys []baseline.Key) {
 		return nil
 	}
 	for _, key := range v.Recorded.Keys() {
-		isLimit := key.Function == "" || key.IsLeak() // a function's part of a total only explains that
-		if isLimit && v.Now[key] < v.Recorded[key] {
+		isHeld := key.IsLeak() || v.Baseline && key.IsLimit()
+		if isHeld && v.Now[key] < v.Recorded[key] {
 			keys = append(keys, key)
 		}
 	}

@@ -74,7 +74,7 @@ func isLibrarysOwn(_ *Limits, h *ledger.Holding) bool {
 
 func isCode(_ *Limits, h *ledger.Holding) bool { return h.Use == known.Code }
 
-func isCache(_ *Limits, h *ledger.Holding) bool { return h.Warm || h.LevelledOff }
+func isCache(_ *Limits, h *ledger.Holding) bool { return h.Warm }
 
 func isIgnored(l *Limits, h *ledger.Holding) bool {
 	if h.Site == nil {

@@ -91,7 +91,6 @@ func TestEachHoldingGetsOneExcuse(t *testing.T) {
 		"a byte over MaxLeak":      {plain, limits(most(outcome.Leaks, 7)), None, Leaked, "fails"},
 		"a handle under MaxLeak":   {streams(1), limits(most(outcome.Leaks, 8)), None, Leaked, "fails"},
 		"a warm-up's":              {memory(fill, 8, facts{Warm: true}), limits(), WarmUp, Kept, "passes"},
-		"a first run's":            {memory(fill, 8, facts{LevelledOff: true}), limits(), WarmUp, Kept, "passes"},
 		"a slab":                   {memory(fill, 8, facts{Use: known.Slab}), limits(), Slab, Kept, "passes"},
 		"a new pinned slab":        {pinnedSlab, limits(), Slab, InDoubt, "doubt"},
 		"a warm pinned slab":       {warmPinnedSlab, limits(), Slab, Kept, "passes"},
