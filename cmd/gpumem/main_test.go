@@ -172,6 +172,9 @@ func TestCompiledBinaryChecksByItself(t *testing.T) {
 	p.expect(1, nil, []string{binary}, "FAIL: TestLeak", "1 with findings", "Kept to the end")
 	p.expect(0, []string{"GPUMEM_UPDATE=1"}, []string{binary})
 	p.expect(0, nil, []string{binary}, "Known leaks")
+
+	p.test(clean, "-o saved.test")
+	p.expect(0, nil, []string{filepath.Join(p.Dir, "saved.test")}, "Known leaks")
 }
 
 func TestTagsVendoringAndMisuse(t *testing.T) {

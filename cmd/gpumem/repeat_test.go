@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -28,6 +29,10 @@ func TestFails(t *testing.T) { if second(t) { t.Fatal("unseen") } }
 func TestPanics(t *testing.T) { t.Run("sub", func(t *testing.T) { if second(t) { panic("unseen") } }) }
 func TestExits(t *testing.T) { if second(t) { os.Exit(3) } }
 func TestSkips(t *testing.T) { t.Run("sub", func(t *testing.T) { if second(t) { t.Skip("unseen") } }) }
+func TestSkipsSooner(t *testing.T) {
+	if second(t) { t.Skip("unseen") }
+	t.Skip("no data")
+}
 func TestHangs(t *testing.T) { if second(t) { select {} } }
 var last cudaglue.Ptr
 func TestReplaces(t *testing.T) { model.GPU().Free(last); last = model.Alloc(64) }
@@ -38,11 +43,11 @@ func TestLeaks(t *testing.T) { model.Alloc(9) }
 
 func TestSpoiledRepeatProvesNothingAndTheOthersAreStillJudged(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": awkward})
-	output := p.test(findings, "-v -failfast", "6 with findings",
+	output := p.test(findings, "-v -failfast", "7 with findings",
 		"it failed when it was repeated\n      in model.TestFails",
 		"(exit status 2)\n      in model.TestPanics",
 		"(exit status 3)\n      in model.TestExits",
-		"or a subtest did, when it was repeated\n      in model.TestSkips",
+		"or a subtest did, when it was repeated\n      in model.TestSkips, model.TestSkipsSooner",
 		"it did not end when it was repeated\n      in model.TestHangs",
 		"repeated 8 times in a new process\n... FAIL: TestLeaks", "Kept to the end, 69 B in all")
 	omits(t, output, "unseen", "FAIL: TestReplaces", "FAIL: TestFillsAndSkips")
@@ -59,10 +64,10 @@ func TestCache(t *testing.T) {
 	if deadline, has := t.Deadline(); len(runs) == 0 && (!has || time.Until(deadline) > 20*time.Second) { t.Error(deadline) }
 }`})
 	for flag, want := range map[string]struct{ status, runs int }{
-		"-repeat=0": {findings, 1}, "-repeat=3": {clean, 4}, "": {clean, 9},
+		"-repeat=0": {findings, 1}, "-repeat=1": {findings, 2}, "-repeat=3": {clean, 4}, "": {clean, 9},
 	} {
 		p.Write("runs", "")
-		p.test(want.status, "-timeout=20s "+flag)
+		omits(t, p.test(want.status, "-timeout=20s "+flag), "still added")
 		if got := len(cudatest.Must(os.ReadFile(filepath.Join(p.Dir, "runs")))); got != want.runs {
 			t.Errorf("with %q it ran %d times, want %d", flag, got, want.runs)
 		}
@@ -89,6 +94,31 @@ func TestLateFree(t *testing.T) { again.Do(func() { Alloc(16) }); p := Alloc(8);
 func TestLast(t *testing.T) { go func() { time.Sleep(late); Alloc(32) }() }`})
 	p.test(findings, "", "FAIL: TestGoroutine", "FAIL: TestTimer", "FAIL: TestLast", "3 with findings, 0 not",
 		"Kept to the end, 20 B in all")
+}
+
+func TestLateWorkIsNotTakenForTheNextSuspects(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("os"; "sync"; "testing"; "time")
+var once, again sync.Once
+var runs int
+func TestLate(t *testing.T) {
+	if runs++; runs > 1 && os.Getenv("ONCE") != "" { t.FailNow() }
+	if os.Getenv("ONCE") == "" { once.Do(func() { Alloc(4) }) }
+	time.AfterFunc(150 * time.Millisecond, func() { Alloc(1024) })
+}
+func TestInnocent(t *testing.T) { again.Do(func() { Alloc(16) }); time.Sleep(30 * time.Millisecond) }
+func TestWaits(t *testing.T) { time.Sleep(300 * time.Millisecond) }`})
+	p.test(findings, "", "FAIL: TestLate", "1 with findings, 0 not", "Kept to the end, 20 B in all")
+	p.expect(findings, []string{"ONCE=1"}, []string{p.tool, "test"}, "TestLate: it failed when it was repeated")
+}
+
+func TestManySuspectsAreAllRepeated(t *testing.T) {
+	source := "package model\nimport \"testing\"\nvar filled [70]bool\n"
+	for i := range 70 {
+		source += fmt.Sprintf("func Test%d(t *testing.T) { if !filled[%[1]d] { Alloc(1) }; filled[%[1]d] = true }\n", i)
+	}
+	p := newProject(t, map[string]string{"model_test.go": source + "func TestLast(t *testing.T) { Alloc(8) }"})
+	p.test(findings, "", "FAIL: TestLast", "1 with findings", "Kept to the end, 70 B in all")
 }
 
 func TestRepeatSettlesWhoseAWorkersLeakIsAndFindsTheTestsLine(t *testing.T) {

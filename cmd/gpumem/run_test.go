@@ -87,6 +87,61 @@ import ("os"; "testing")
 func TestMain(m *testing.M) { os.Setenv("GPUMEM_CUPTI", "off"); m.Run() }
 func TestClean(t *testing.T) { GPU() }`})
 	p.test(clean, "", "gauge mode")
+
+	const setsByName = `package model
+import ("os"; "testing"; "example.com/model/names")
+func TestMain(m *testing.M) { os.Setenv(names.Variable, "off"); m.Run() }
+func TestClean(t *testing.T) { GPU() }`
+	p.Write("model_test.go", setsByName)
+	p.Write("names/names.go", `package names; const Variable = "GPUMEM_CUPTI"`)
+	p.test(clean, "", "gauge mode")
+	p.Write("names/names.go", `package names; const Variable = "CUDA" + "_ORDER"`)
+	p.test(clean, "", "set a CUDA_ variable after the trace had started")
+}
+
+func TestTestMainMayStartTheBinaryAgain(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("os"; "os/exec"; "syscall"; "testing")
+func TestMain(m *testing.M) {
+	how := os.Getenv("HOW")
+	os.Unsetenv("HOW")
+	switch how {
+	case "exec": syscall.Exec(os.Args[0], os.Args, os.Environ())
+	case "bare": syscall.Exec(os.Args[0], os.Args, []string{"GPUMEM_DEVICE=sim"})
+	case "child":
+		cmd := exec.Command(os.Args[0], os.Args[1:]...)
+		cmd.Stdout = os.Stdout
+		cmd.Run()
+		os.Exit(cmd.ProcessState.ExitCode())
+	}
+	m.Run()
+}
+func TestLeak(t *testing.T) { Alloc(8) }`})
+	command := []string{p.tool, "test"}
+	p.expect(findings, []string{"HOW=exec"}, command, "FAIL: TestLeak", "repeated 8 times")
+	p.expect(findings, []string{"HOW=child"}, command, "FAIL: TestLeak", "repeated 8 times")
+	p.expect(nothingMeasured, []string{"HOW=bare"}, command, "replaced itself before its first test")
+}
+
+func TestSuiteThatOnlySkipsHasMeasuredNothing(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import "testing"
+func init() { GPU() }
+func TestSkips(t *testing.T) { t.SkipNow() }`})
+	p.test(nothingMeasured, "")
+}
+
+func TestHangUpStaysIgnoredAndStreamedOutputIsNotAwaited(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("os"; "os/exec"; "os/signal"; "syscall"; "testing")
+func TestDaemon(t *testing.T) {
+	if GPU(); !signal.Ignored(syscall.SIGHUP) { t.Error("a hang-up would end it") }
+	cmd := exec.Command("sleep", "8")
+	cmd.Stderr = os.Stderr
+	cmd.Start()
+}`})
+	p.expect(clean, nil, []string{"nohup", p.tool, "test", "-timeout=20s"}, "PASS\nok")
+	p.expect(findings, nil, []string{"nohup", p.tool, "test", "-timeout=20s", "."}, "Test I/O incomplete")
 }
 
 func TestOwnChecksKeepTheirVerdictsAndAreInTheSummary(t *testing.T) {

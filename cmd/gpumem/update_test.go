@@ -117,10 +117,88 @@ func TestKeepingMoreFailsWhicheverTestFillsACache(t *testing.T) {
 	p.test(clean, "") // nor does that of some tests hold for all
 	p.test(clean, "-update")
 	p.test(clean, "-run=TestB|TestLarge")
-	p.test(findings, "-more", "the package keeps 310 B, and its record is 150 B", "keeps 1 handle, and its record is 0",
+	p.test(findings, "-more", "the package keeps 310 B, and its record is 110 B", "keeps 1 handle, and its record is 0",
 		"200 B in 1 allocation  model.TestMore")
-	p.test(clean, "-update -more", "Raised by this update:\n  model  package: kept-bytes 350 B, from 150 B")
+	p.test(findings, "-more -shuffle=on", "and its record is 150 B")
+	p.test(findings, "-more -bench=.", "the package keeps 310 B")
+	p.test(clean, "-update -more", "Raised by this update:\n  model  package: kept-bytes 310 B, from 110 B")
 	omits(t, p.recorded(), "-run")
+}
+
+func TestWhatLaterTestsFreeIsSpareOnlyForOtherOrders(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("flag"; "testing"; "github.com/gpumem/gpumem/cudaglue")
+var extra = flag.Int64("extra", 0, "")
+var lastTwo []cudaglue.Ptr
+var sizes, all = map[int64]bool{}, map[int64]cudaglue.Ptr{}
+func recent(n int64) {
+	if sizes[n] { return }
+	if len(lastTwo) == 2 { GPU().Free(lastTwo[0]); lastTwo = lastTwo[1:] }
+	p, _ := GPU().Alloc(n)
+	lastTwo, sizes[n] = append(lastTwo, p), true
+}
+func get(n int64) { if all[n] == 0 { all[n] = Alloc(n) } }
+func purge() { for n, p := range all { GPU().Free(p); delete(all, n) } }
+func TestA(t *testing.T) { recent(8); get(100) }
+func TestPurge(t *testing.T) { purge() }
+func TestB(t *testing.T) { recent(7); get(200) }
+func TestC(t *testing.T) { recent(1); purge() }
+func TestD(t *testing.T) { recent(2 + *extra) }`})
+	p.test(clean, "-update")
+	cudatest.Contains(t, p.recorded(), "sim kept-bytes 3\n", "sim spare-bytes 312\n")
+	p.test(clean, "-run=TestA|TestB")
+	p.test(findings, "-extra=1", "keeps 4 B, and its record is 3 B")
+	p.test(clean, "-update -shuffle=1")
+	omits(t, p.recorded(), "spare")
+	p.test(clean, "")
+}
+
+func TestCacheMayBeFilledByATestThatCannotBeRepeated(t *testing.T) {
+	const source = `package model
+import ("sync"; "testing")
+var fill = sync.OnceFunc(func() { Alloc(100) })
+func TestFirst(t *testing.T) { fill() }
+func TestSkips(t *testing.T) { fill(); t.Run("f16", func(t *testing.T) { t.SkipNow() }) }
+func TestLast(t *testing.T) { fill() }`
+	p := newProject(t, map[string]string{"model_test.go": source})
+	p.test(findings, "-run=Skips", "the leak stands")
+	p.test(clean, "-update")
+	p.test(clean, "-run=Skips", "Kept to the end, 100 B")
+	p.Write("model_test.go", strings.Replace(source, "100", "101", 1))
+	p.test(findings, "-run=Skips", "the leak stands")
+
+	p.Write("model_test.go", strings.Replace(source, "TestFirst", "first", 1))
+	p.test(clean, "-update", "Known leaks:\n  100 B")
+	p.test(clean, "")
+	p.test(clean, "-run=Last")
+}
+
+func TestKnownLeakMayVaryButHidesNothing(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("flag"; "testing")
+var first = flag.Int64("first", 8, "")
+var runs int
+func TestLeak(t *testing.T) {
+	runs++
+	for range 1 + runs%2*2 { Alloc(*first); *first = 8 }
+}`})
+	p.test(clean, "-update")
+	p.test(clean, "")
+	p.test(findings, "-first=1032", "the package keeps 1 KiB, and its record is 0 B")
+}
+
+func TestPeakOnAWorkerBesideParallelTestsIsHeld(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("flag"; "testing"; "time")
+var size = flag.Int64("size", 100, "")
+var jobs, done = make(chan bool), make(chan bool)
+func init() { go func() { for range jobs { GPU().Free(Alloc(*size)); done <- true } }() }
+func TestWorks(t *testing.T) { t.Parallel(); time.Sleep(20 * time.Millisecond); jobs <- true; <-done }
+func TestWaits(t *testing.T) { t.Parallel(); time.Sleep(100 * time.Millisecond) }`})
+	p.test(clean, "-parallel=2 -update -peaks")
+	cudatest.Contains(t, p.recorded(), `"TestWorks" 0 sim peak 100`+"\n")
+	p.test(clean, "-parallel=2")
+	p.test(findings, "-parallel=2 -size=101", "FAIL: TestWorks", "1 with findings, 0 not")
 }
 
 const peaks = `package model

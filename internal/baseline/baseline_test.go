@@ -157,8 +157,11 @@ func TestPruneDropsOnlyWhatIsGone(t *testing.T) {
 func TestVersion2HasTheRecordsOfPackages(t *testing.T) {
 	const load = "example.com/model.load"
 	want := File{
-		{"TestLoad", 0, false}:             {{Peak, ""}: 2048, {Peak, load}: 2048, {LeakedBytes, load}: 1024},
-		OfPackage("", false):               {{KeptBytes, ""}: 4096, {KeptHandles, ""}: 1, {KeptBytes, "example.com/model.fill"}: 4096},
+		{"TestLoad", 0, false}: {{Peak, ""}: 2048, {Peak, load}: 2048, {LeakedBytes, load}: 1024},
+		OfPackage("", false): {
+			{KeptBytes, ""}: 4096, {KeptHandles, ""}: 1, {SpareBytes, ""}: 512,
+			{KeptBytes, "example.com/model.fill"}: 4096,
+		},
 		OfPackage("-run=A|B -short", true): {{KeptBytes, ""}: 0},
 	}
 	text := string(must(os.ReadFile("testdata/version2.baseline")))

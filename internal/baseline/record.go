@@ -18,9 +18,14 @@ const (
 	LeakedHandles = "leaked-handles"
 	KeptBytes     = "kept-bytes"
 	KeptHandles   = "kept-handles"
+	SpareBytes    = "spare-bytes"
+	SpareHandles  = "spare-handles"
 )
 
-var figureNames = []string{Allocs, Bytes, Peak, Copied, LeakedBytes, LeakedAllocs, LeakedHandles, KeptBytes, KeptHandles}
+var figureNames = []string{
+	Allocs, Bytes, Peak, Copied, LeakedBytes, LeakedAllocs, LeakedHandles,
+	KeptBytes, KeptHandles, SpareBytes, SpareHandles,
+}
 
 // Key names one figure of a check.
 type Key struct{ Name, Function string }

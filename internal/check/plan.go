@@ -62,7 +62,7 @@ func (p *Plan) needs() outcome.Needs {
 func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	config := ledger.Config{
 		Name: p.Name, Main: p.WholeSuite, WholeTest: p.WholeTest, OwnGoroutines: p.OwnGoroutines, Streams: p.Streams,
-		LeaksOnly: p.ToTheEnd && p.OnlyLeaks(), Overlap: gauged,
+		LeaksOnly: p.ToTheEnd && p.OnlyLeaks() && !p.WholeTest, Overlap: gauged,
 		ManyRuns: p.Runs >= ledger.TellingRuns,
 	}
 	if p.Test != nil { // or the interface would hold a nil pointer

@@ -248,7 +248,7 @@ func (l *Ledger) settle(e *entry, root goruntime.Root) {
 	l.leaveDevice(e)
 	l.frees++
 	l.reportFree(e, root == goruntime.FinalizerRoot)
-	l.noteTakenOver(e, root)
+	l.noteEvicted(e, root)
 	e.unlist()
 	l.unmarkShared(e)
 	if e.kind == Stream || e.kind == Context {

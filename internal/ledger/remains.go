@@ -20,15 +20,15 @@ type recording struct {
 	testByLabel map[string]*Scope
 	tornDown    []*entry // they are in no index
 
-	// takenOver is what outlived its test and was then freed by the program, as when the next test evicts it.
-	takenOver map[takenOverKey]Amount
+	// evicted is what outlived its test and was then freed by the program.
+	evicted map[evictedKey]Amount
 }
 
-type takenOverKey struct {
-	test     *Scope
-	site     *stack.Site
-	isHandle bool
-	byTest   bool
+type evictedKey struct {
+	test, during *Scope
+	site         *stack.Site
+	isHandle     bool
+	byTest       bool
 }
 
 // Record makes the ledger keep what Remains needs, from now on.
@@ -37,7 +37,7 @@ func (l *Ledger) Record() {
 	defer l.mu.Unlock()
 	l.isRecording = true
 	l.testByLabel = map[string]*Scope{}
-	l.takenOver = map[takenOverKey]Amount{}
+	l.evicted = map[evictedKey]Amount{}
 }
 
 // WholeTest returns the scope with Config.WholeTest that is or was around this one, or nil.
@@ -63,31 +63,32 @@ func (l *Ledger) starterOf(label string) *Scope {
 	return nil
 }
 
-// noteTakenOver is for an entry that is being settled.
-func (l *Ledger) noteTakenOver(e *entry, root goruntime.Root) {
+// noteEvicted is for an entry that is being settled.
+func (l *Ledger) noteEvicted(e *entry, root goruntime.Root) {
 	test := e.origin.wholeTest
 	if test == nil || test.isOpen() || root == goruntime.FinalizerRoot || e.isOverhead() {
 		return
 	}
-	key := takenOverKey{test, e.site, e.kind.IsHandle(), root == goruntime.TestRoot}
-	l.takenOver[key] = l.takenOver[key].Plus(Amount{1, e.size})
+	key := evictedKey{test, l.tests[len(l.tests)-1], e.site, e.kind.IsHandle(), root == goruntime.TestRoot}
+	l.evicted[key] = l.evicted[key].Plus(Amount{1, e.size})
 }
 
-// TakenOver is memory or handles that outlived a test, and that were then freed by other means than a finalizer.
-type TakenOver struct {
+// Evicted is memory or handles that outlived a test, and that were then freed by other means than a finalizer.
+type Evicted struct {
 	Amount
 	Test     *Scope
+	During   *Scope // the last test to have begun when it was freed
 	Site     *stack.Site
 	IsHandle bool
 	ByTest   bool // a test's own goroutine freed it; another may have done so for a finalizer
 }
 
-// TakenOver returns all of those so far.
-func (l *Ledger) TakenOver() (all []TakenOver) {
+// Evicted returns all of those so far.
+func (l *Ledger) Evicted() (all []Evicted) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for key, amount := range l.takenOver {
-		all = append(all, TakenOver{amount, key.test, key.site, key.isHandle, key.byTest})
+	for key, amount := range l.evicted {
+		all = append(all, Evicted{amount, key.test, key.during, key.site, key.isHandle, key.byTest})
 	}
 	return all
 }

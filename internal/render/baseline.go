@@ -14,7 +14,9 @@ import (
 )
 
 func recordedValue(k baseline.Key, value int64) string {
-	counts := []string{baseline.Allocs, baseline.LeakedAllocs, baseline.LeakedHandles, baseline.KeptHandles}
+	counts := []string{
+		baseline.Allocs, baseline.LeakedAllocs, baseline.LeakedHandles, baseline.KeptHandles, baseline.SpareHandles,
+	}
 	if slices.Contains(counts, k.Name) {
 		return number(value)
 	}
@@ -25,8 +27,11 @@ func recordedValue(k baseline.Key, value int64) string {
 func Raised(c baseline.Check, old, now baseline.Figures) (lines []string) {
 	for _, k := range now.Keys() {
 		_, wasRecorded := old[k]
+		isSpare := k.Name == baseline.SpareBytes || k.Name == baseline.SpareHandles // 0 is not written
+		wasRecorded = wasRecorded || isSpare && old != nil
 		if k.IsLimit() && now[k] > old[k] && (wasRecorded || k.IsLeak()) {
-			lines = append(lines, fmt.Sprintf("%s: %s, from %s", Line(c.Test), recordedFigure(k, now[k]), recordedValue(k, old[k])))
+			line := fmt.Sprintf("%s: %s, from %s", Line(c.Test), recordedFigure(k, now[k]), recordedValue(k, old[k]))
+			lines = append(lines, line)
 		}
 	}
 	return lines

@@ -21,7 +21,7 @@ import (
 
 // Command is go tool gpumem test. It returns the exit status, and flag.ErrHelp if the arguments ask for help.
 func Command(args []string) (status int, err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that a closed pipe lets us clean up
 	defer func() {
@@ -45,6 +45,14 @@ func Command(args []string) (status int, err error) {
 		return misuse, err
 	}
 	return conclude(ctx, c, goTest(ctx, c), resultFolder(dir))
+}
+
+// stopSignals leaves a hang-up ignored under nohup.
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) {
+		return []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	return []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 // goEnv is some of go's settings.
@@ -110,10 +118,13 @@ func prepare(ctx context.Context, c *command, goenv goEnv, dir string) error {
 		return err
 	}
 	c.flags = append(c.flags, "-overlay="+path)
-	if c.is("c") {
+	if c.is("c") || c.values["o"] != "" {
 		c.addLinkerFlag("-X=" + thisPackage + ".compiled=" + s.encode())
+	}
+	if c.is("c") {
 		return nil
 	}
+	s.Streams = !c.is("json") && (len(c.packages) == 0 || c.values["bench"]+c.values["fuzz"] != "")
 	s.Results, s.TurnedCgoOn = resultFolder(dir), turnedCgoOn
 	tool, err := os.Executable()
 	wrapper := strings.Join([]string{quoted(tool), SuperviseVerb, s.encode(), c.values["exec"]}, " ")

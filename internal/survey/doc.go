@@ -22,8 +22,11 @@
 //
 // # Files
 //
-//   - The command: command.go, flags.go, cgo.go, packages.go, overlay.go, rewrite.go, summary.go and callers.go.
-//   - The supervisor: supervise.go, child.go, relay.go, suspects.go, judge.go and ratchet.go.
-//   - The test binary: hooks.go, own.go, judgement.go and runners.go; for the run,
-//     record.go and ending.go; for a repeat, repeat.go and growth.go.
+//   - The command: command.go, flags.go, cgo.go, packages.go, habits.go, overlay.go, rewrite.go,
+//     summary.go and callers.go.
+//   - The supervisor: supervise.go, child.go, process_linux.go and relay.go run the test binary; suspects.go and
+//     batch.go have it repeat; trial.go, account.go, death.go, ratchet.go and update.go reach the verdicts.
+//   - The test binary: hooks.go, own.go, judgement.go, peak.go, runners.go and ancestry.go; for the run,
+//     record.go, ending.go and spare.go; for a repeat, repeat.go and growth.go.
+//   - Between them: settings.go, journal.go, result.go, folder.go and status.go.
 package survey

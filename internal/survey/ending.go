@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpumem/gpumem/internal/baseline"
 	"github.com/gpumem/gpumem/internal/check"
 	"github.com/gpumem/gpumem/internal/env"
 	"github.com/gpumem/gpumem/internal/goruntime"
@@ -31,6 +30,7 @@ func (r *recorder) writeEnding(final bool, patience time.Duration) {
 		Final: final, Gauged: isGauged(), Strict: env.Strict(), Updating: env.Updating(),
 		Benchmarked: goruntime.TestFlag("test.bench")+goruntime.TestFlag("test.fuzz") != "",
 		Selection:   check.Selection(), StoreDir: check.Store().Dir,
+		Reordered: r.overlapped || !slices.Contains([]string{"", "off"}, goruntime.TestFlag("test.shuffle")),
 	}
 	e.Outside.Notes = slices.Clone(r.notes)
 	var remnants []ledger.Remnant
@@ -38,6 +38,10 @@ func (r *recorder) writeEnding(final bool, patience time.Duration) {
 		remnants = r.reclaim(d, e, patience)
 		e.Outside.Simulated = d.Simulated
 		e.Runners = findRunners(d, final, &e.Outside)
+		if r.setUpTooLate {
+			e.Outside.Doubts = append(e.Outside.Doubts, "init or TestMain set a CUDA_ variable after the trace had "+
+				"started CUDA, so the tests may have run without it; set it outside, or name it in the source")
+		}
 		if d.OlderContext {
 			e.Outside.Notes = append(e.Outside.Notes, "the GPU was in use before the trace began, so what init "+
 				"or TestMain made until then is not listed; docs/repository.md says when that happens")
@@ -47,7 +51,7 @@ func (r *recorder) writeEnding(final bool, patience time.Duration) {
 	defer r.own.mu.Unlock()
 	r.sort(remnants, e)
 	r.addOwnChecks(e)
-	e.Evicted = r.evicted
+	e.Spare = r.spare
 	write(event{Ending: e})
 }
 
@@ -65,7 +69,7 @@ func (r *recorder) reclaim(d *check.Device, e *ending, patience time.Duration) [
 		awaitGoroutines(r.olderGoroutines, patience-time.Since(lastEnd))
 	}
 	d.Source.CatchUp()
-	takenOver := d.Ledger.TakenOver()
+	evicted := d.Ledger.Evicted()
 
 	anyLeft := func() bool { return len(d.Ledger.Remains(0)) > 0 }
 	anySuspected := func() bool {
@@ -81,8 +85,8 @@ func (r *recorder) reclaim(d *check.Device, e *ending, patience time.Duration) [
 		e.Outside.Notes = append(e.Outside.Notes, render.Doubt(pending))
 	}
 	remnants := d.Ledger.Remains(0)
-	if r.evicted == nil { // what TestMain frees afterwards is no eviction
-		r.evicted = evictedFigures(takenOver, remnants)
+	if r.spare == nil { // what TestMain frees afterwards is no eviction
+		r.spare = spareFigures(evicted, remnants)
 	}
 	return remnants
 }
@@ -94,43 +98,21 @@ func awaitGoroutines(older goruntime.Census, limit time.Duration) {
 	}
 }
 
-// evictedFigures is the most that each function's caches could have held, had the tests ended with another one.
-func evictedFigures(takenOver []ledger.TakenOver, remnants []ledger.Remnant) baseline.Figures {
-	stillKeeps := ledger.Lines{}
-	for _, rem := range remnants {
-		stillKeeps.Add(rem.Site)
-	}
-	byTest := map[*ledger.Scope]baseline.Figures{}
-	most := baseline.Figures{}
-	for _, t := range takenOver {
-		if !t.ByTest && !stillKeeps[t.Site.Line()] {
-			continue
-		}
-		if byTest[t.Test] == nil {
-			byTest[t.Test] = baseline.Figures{}
-		}
-		key, amount := keptFigure(t.Site.UsersFunction(), t.IsHandle, t.Amount)
-		byTest[t.Test][key] += amount
-		most[key] = max(most[key], byTest[t.Test][key])
-	}
-	return most
-}
-
-// isLibrarys reports whether a library or a pool keeps a holding for itself.
-func isLibrarys(h *ledger.Holding) bool { return h.Use.IsOverhead() || h.Use == known.Working }
+// isLibraryOwned reports whether a library or a pool keeps a holding for itself.
+func isLibraryOwned(h *ledger.Holding) bool { return h.Use.IsOverhead() || h.Use == known.Working }
 
 func isSuspected(rem *ledger.Remnant) bool {
 	mayBeATests := len(rem.Tests) > 0 || rem.Starter != nil
-	return mayBeATests && !rem.Judged && !rem.Warm && !isLibrarys(&rem.Holding)
+	return mayBeATests && !rem.Judged && !rem.Warm && !isLibraryOwned(&rem.Holding)
 }
 
 // sort fills in the ending's leftovers and tests.
 func (r *recorder) sort(remnants []ledger.Remnant, e *ending) {
-	var librarys []ledger.Holding
+	var libraryOwned []ledger.Holding
 	leftBy := map[*testRun][]ledger.Holding{}
 	for _, rem := range remnants {
-		if isLibrarys(&rem.Holding) && !r.own.leftOutside[rem.Site.Line()] {
-			librarys = append(librarys, rem.Holding)
+		if isLibraryOwned(&rem.Holding) && !r.own.leftOutside[rem.Site.Line()] {
+			libraryOwned = append(libraryOwned, rem.Holding)
 		}
 		l, isListed := r.leftoverOf(&rem)
 		if !isListed {
@@ -142,7 +124,7 @@ func (r *recorder) sort(remnants []ledger.Remnant, e *ending) {
 			leftBy[run] = append(leftBy[run], rem.Holding)
 		}
 	}
-	usage := &ledger.Usage{Alive: librarys, Runs: 1}
+	usage := &ledger.Usage{Alive: libraryOwned, Runs: 1}
 	for _, k := range verdict.Judge(verdict.NoLeak(), &outcome.Outcome{Usage: usage}).Keepings() {
 		e.Outside.Overhead = append(e.Outside.Overhead, render.Keeping(k, false))
 	}
@@ -166,8 +148,8 @@ func (t *recordedTest) judged(left []ledger.Holding) testRecord {
 	}
 	record.Peak.explain(t.ID.Name, t.highest)
 	if len(left) > 0 || t.Grew || t.Result.Measured && recordOf(t.ID.Name, t.outcome.Simulated) != nil {
-		record.Stands = judge(t.plan, t.outcome, left)
-		record.Stands.Result.Doubts = slices.DeleteFunc(record.Stands.Result.Doubts, func(text string) bool {
+		record.Fallback = judge(t.plan, t.outcome, left)
+		record.Fallback.Result.Doubts = slices.DeleteFunc(record.Fallback.Result.Doubts, func(text string) bool {
 			return len(left) == 0 && !t.Grew && !slices.Contains(t.Result.Doubts, text) // its own checks have lifted it
 		})
 	}
@@ -179,7 +161,7 @@ func (r *recorder) leftoverOf(rem *ledger.Remnant) (l leftover, isListed bool) {
 	switch {
 	case r.own.leftOutside[line] && rem.Judged:
 		l.Fate = reported
-	case isLibrarys(&rem.Holding):
+	case isLibraryOwned(&rem.Holding):
 		l.Fate = overhead
 		// Nearly every test of a framework adds some of these, and they leak only along with something else.
 		isRoutine := rem.Use == known.Code || rem.Kind == ledger.Event

@@ -113,11 +113,13 @@ func TestRepeatWritesNoneOfTheRunsFiles(t *testing.T) {
 		"p.test -model big data":          "p.test OURS -model big data",
 		"p.test -test.v -test.count 3 -x": "p.test OURS -x",
 		"p.test --test.skip=A/b":          "p.test OURS|A/b",
-		"wrap -q p.test -test.paniconexit0 -test.coverprofile=c -test.run=A -test.short": "wrap -q p.test OURS -test.run=A -test.short",
+		"p.test -test.run=A/b":            "p.test -test.v=test2json -test.count=8 -test.run=A/b -test.skip=^(Example|Fuzz)",
+		"wrap -q p.test -test.paniconexit0 -test.coverprofile=c -test.run=A -test.short": "wrap -q p.test OURS -test.short",
 	} {
 		s := &supervisor{args: strings.Fields(args)}
-		want = strings.Replace(want, "OURS", "-test.v=test2json -test.count=8 -test.skip=^(Example|Fuzz)", 1)
-		same(t, args, strings.Join(s.repeatArgs(8), " "), want)
+		want = strings.Replace(want, "OURS", "-test.v=test2json -test.count=8 -test.run=^(A|B)$ -test.skip=^(Example|Fuzz)", 1)
+		batch := []suspect{{Test: testID{Name: "A"}, Most: 5}, {Test: testID{Name: "B"}, Most: 3}}
+		same(t, args, strings.Join(s.repeatArgs(batch), " "), want)
 	}
 }
 

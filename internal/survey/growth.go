@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/known"
@@ -32,11 +33,22 @@ func bytesOf(a ledger.Amount) int64 { return a.Bytes }
 func (l levels) firstLater() int { return len(l)/2 + 1 }
 
 // leaks is the rule for what the program itself asked for: a later run added an allocation.
-// A buffer that is only replaced may be larger by chance, so that has to happen in every one of them.
+// A buffer that is only replaced may be larger by chance, so that has to happen in every one of them,
+// unless it doubles.
 func (l levels) leaks() bool {
 	trend := verdict.TrendOf(l.rises(countOf), len(l))
 	filledUp := trend.First == 1 && trend.Shape == verdict.LevelledOff
-	return trend.Last >= l.firstLater() && !filledUp || l.risesInEveryLaterRun(bytesOf)
+	return trend.Last >= l.firstLater() && !filledUp || l.risesInEveryLaterRun(bytesOf) || l.keepsDoubling()
+}
+
+// keepsDoubling is for a buffer that grows like a slice: it never shrinks, and is enlarged ever more seldom.
+func (l levels) keepsDoubling() bool {
+	bySize := func(a, b ledger.Amount) int { return cmp.Compare(a.Bytes, b.Bytes) }
+	if len(l.rises(bytesOf)) < ledger.TellingRuns || !slices.IsSortedFunc(l, bySize) {
+		return false
+	}
+	isOneBuffer := l[len(l)-1].Count == l[0].Count
+	return isOneBuffer && l[len(l)-1].Bytes >= 2*l[l.firstLater()-2].Bytes
 }
 
 // outgrowsExcuse is the rule for what a library keeps for itself, which comes on demand, long after a first run.
@@ -58,9 +70,9 @@ func (l levels) risesInEveryLaterRun(figure func(ledger.Amount) int64) bool {
 
 func (l levels) roseInLastRun() bool { return l.rises(countOf)[len(l)]+l.rises(bytesOf)[len(l)] > 0 }
 
-// telling returns the later run whose rise stands for them all, and that rise. A record gets the largest.
+// typicalRise returns the later run whose rise stands for them all, and that rise. A record gets the largest.
 // The middle one is held against it, since a free that races with something else makes a run's rise vary.
-func (l levels) telling(forRecord bool) (run int, rise ledger.Amount) {
+func (l levels) typicalRise(forRecord bool) (run int, rise ledger.Amount) {
 	counts, bytes := l.rises(countOf), l.rises(bytesOf)
 	riseIn := func(run int) ledger.Amount { return ledger.Amount{Count: max(int(counts[run]), 1), Bytes: bytes[run]} }
 	var rising []int
@@ -80,9 +92,9 @@ func (l levels) telling(forRecord bool) (run int, rise ledger.Amount) {
 // lineGrowth is one line in a repeat.
 type lineGrowth struct {
 	levels
-	sample  ledger.Holding
-	follows bool               // it is a library's own, and the program leaves more and more of that library's objects too
-	made    [][]ledger.Holding // by each run, of what was alive after it
+	sample        ledger.Holding
+	comesWithLeak bool               // it is a library's own, and the program leaves more and more of that library's objects too
+	made          [][]ledger.Holding // by each run, of what was alive after it
 }
 
 // growthKey keeps what the program's own checks have judged apart from the rest of a line.
@@ -136,7 +148,7 @@ func (g *growth) leaking() map[string]*lineGrowth {
 	hasObjectsGrowing := map[*known.Library]bool{}
 	var blocksGrow, librariesGrow bool
 	for _, line := range g.lines {
-		if h := &line.sample; !isLibrarys(h) && line.leaks() {
+		if h := &line.sample; !isLibraryOwned(h) && line.leaks() {
 			hasObjectsGrowing[h.Site.Library] = h.Site.Library != nil
 			blocksGrow = blocksGrow || h.Kind.IsBlock()
 			librariesGrow = librariesGrow || h.Kind == ledger.Library
@@ -146,10 +158,10 @@ func (g *growth) leaking() map[string]*lineGrowth {
 	for key, line := range g.lines {
 		h := &line.sample
 		grows := line.leaks()
-		if isLibrarys(h) {
+		if isLibraryOwned(h) {
 			wouldCountTwice := h.Use == known.Slab && blocksGrow || h.Kind == ledger.Code && librariesGrow
 			grows = line.outgrowsExcuse(g.outOfRoom) && !h.TornDown && !wouldCountTwice
-			line.follows = hasObjectsGrowing[h.Site.Library]
+			line.comesWithLeak = hasObjectsGrowing[h.Site.Library]
 		}
 		if grows && !key.excused {
 			leaking[key.line] = line
@@ -159,16 +171,16 @@ func (g *growth) leaking() map[string]*lineGrowth {
 }
 
 // inOneRun returns what a line that leaks does so in a run.
-func (line *lineGrowth) inOneRun(forRecord bool) (holdings []ledger.Holding, amount ledger.Amount) {
-	run, amount := line.telling(forRecord)
+func (line *lineGrowth) inOneRun(forRecord bool) []ledger.Holding {
+	run, amount := line.typicalRise(forRecord)
 	var made ledger.Amount
 	for _, h := range line.made[run-1] {
 		made = made.Plus(h.Amount)
 	}
 	if made == amount {
-		return slices.Clone(line.made[run-1]), amount
+		return slices.Clone(line.made[run-1])
 	}
 	h := line.sample // some of what the run made only took the place of something older
 	h.Amount, h.Each = amount, 0
-	return []ledger.Holding{h}, amount
+	return []ledger.Holding{h}
 }

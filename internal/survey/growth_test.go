@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/ledger"
@@ -16,7 +15,7 @@ func levelsOf(counts string) (l levels) {
 }
 
 func TestWhatStillGrowsInTheLaterRunsIsALeak(t *testing.T) {
-	for counts, want := range map[string]struct{ own, librarys bool }{
+	for counts, want := range map[string]struct{ own, libraryOwned bool }{
 		"12345678": {true, true},
 		"1234":     {true, true},
 		"123":      {true, false},
@@ -34,13 +33,15 @@ func TestWhatStillGrowsInTheLaterRunsIsALeak(t *testing.T) {
 		"10101010": {},
 	} {
 		same(t, counts, levelsOf(counts).leaks(), want.own)
-		same(t, counts+" of a library's", levelsOf(counts).outgrowsExcuse(false), want.librarys)
+		same(t, counts+" of a library's", levelsOf(counts).outgrowsExcuse(false), want.libraryOwned)
 	}
 	same(t, "two runs that left no room for more", levelsOf("12").outgrowsExcuse(true), true)
 }
 
-func TestReplacedBufferLeaksOnlyIfEveryLaterRunEnlargesIt(t *testing.T) {
-	for sizes, want := range map[string]bool{"12345678": true, "31415926": false, "12345677": false} {
+func TestReplacedBufferLeaksOnlyIfItGoesOnGrowing(t *testing.T) {
+	for sizes, want := range map[string]bool{
+		"12345678": true, "12448888": true, "31415926": false, "12345677": false, "11118888": false, "12418888": false,
+	} {
 		l := levelsOf(sizes)
 		for i := range l {
 			l[i].Count = 1
@@ -49,53 +50,9 @@ func TestReplacedBufferLeaksOnlyIfEveryLaterRunEnlargesIt(t *testing.T) {
 	}
 }
 
-func TestOnlyAPeakThatRepeatsIsRecorded(t *testing.T) {
-	exact := func(bytes int64) peak { return peak{Bytes: bytes, Most: bytes} }
-	for name, c := range map[string]struct {
-		first    peak
-		repeated []peak
-		want     int64
-		whyNot   string
-	}{
-		"steady":                  {first: exact(5), repeated: []peak{exact(5), exact(5), exact(5)}, want: 5},
-		"a cache fills":           {first: exact(9), repeated: []peak{exact(9), exact(5), exact(5)}, want: 5},
-		"another test filled it":  {first: exact(5), repeated: []peak{exact(9), exact(5), exact(5)}, want: 5},
-		"beside parallel tests":   {first: peak{Bytes: 1, Most: 9}, repeated: []peak{exact(5), exact(5)}, want: 5},
-		"no repeat":               {first: exact(9), want: 9},
-		"no repeat, and parallel": {first: peak{Bytes: 1, Most: 9}, whyNot: "beside it"},
-		"by run":                  {first: exact(5), repeated: []peak{exact(5), exact(5), exact(6)}, whyNot: "differs"},
-		"by process":              {first: exact(4), repeated: []peak{exact(5), exact(5), exact(5)}, whyNot: "differs"},
-		"finalizers":              {repeated: []peak{{}, {Finalized: true}}, whyNot: "finalizers"},
-		"a doubt":                 {repeated: []peak{{}, {Doubt: "a pool"}}, whyNot: "a pool"},
-	} {
-		p, whyNot := steadyPeak(c.first, c.repeated)
-		if c.whyNot == "" && (whyNot != "" || p.Bytes != c.want) || !strings.Contains(whyNot, c.whyNot) {
-			t.Errorf("%s: got %d and %q, want %d and %q", name, p.Bytes, whyNot, c.want, c.whyNot)
-		}
-	}
-}
-
-func TestRelayHoldsBackOnlyTheLastWord(t *testing.T) {
-	for writes, held := range map[string]string{
-		"a\n|PASS\n":                   "PASS\n",
-		"a\n\x16FAIL\n|coverage: 1%\n": "\x16FAIL\ncoverage: 1%\n",
-		"PASS\n|more\n":                "",
-		"--- PASS\n":                   "",
-	} {
-		var out strings.Builder
-		r := &relay{to: &out}
-		for text := range strings.SplitSeq(writes, "|") {
-			_, err := r.Write([]byte(text))
-			succeeds(t, err)
-		}
-		same(t, "what is held", string(r.held), held)
-		same(t, "all of it", out.String()+held, strings.ReplaceAll(writes, "|", ""))
-	}
-}
-
 func TestRecordGetsTheLargestRiseAndIsHeldAgainstTheMiddleOne(t *testing.T) {
 	l := levelsOf("12345689")
-	_, recorded := l.telling(true)
-	_, compared := l.telling(false)
+	_, recorded := l.typicalRise(true)
+	_, compared := l.typicalRise(false)
 	same(t, "the rises", []int64{recorded.Bytes, compared.Bytes}, []int64{16, 8})
 }

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -40,22 +41,44 @@ var self struct {
 
 	// firstContext is what init or TestMain left current. Some suites count on each test starting on that thread.
 	firstContext cuda.Context
-	noteFirst    sync.Once
+	firstTest    sync.Once
+
+	startedWith *string // the cudaVariables, if the trace has started CUDA before init
 }
 
 // The package under test imports this one, so its own initialisation comes later.
 func init() {
-	if path := os.Getenv(orderVariable); path != "" {
-		if err := obey(path); err != nil {
-			fmt.Fprintln(os.Stderr, "gpumem: this run is not measured:", err)
-		}
-	} else if compiled != "" && !isSupervised() {
+	path := takeOrder()
+	if path == "" && compiled != "" && !isSupervised() {
 		os.Exit(superviseSelf())
+	}
+	if path == "" {
+		return
+	}
+	if err := obey(path); err != nil {
+		fmt.Fprintln(os.Stderr, "gpumem: this run is not measured:", err)
 	}
 }
 
+// takeOrder returns the path of this process's order, or "".
+//
+// A TestMain may start the binary again to run the tests, as when it has set LD_LIBRARY_PATH. So the variable
+// stays until the first test begins, and until then the order is also for a process with the same arguments.
+func takeOrder() (path string) {
+	path, forArgs, isPassedOn := strings.Cut(os.Getenv(orderVariable), "\n")
+	if path == "" {
+		return ""
+	}
+	args := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", os.Args[1:])))
+	if isPassedOn && (forArgs != args || anyBegan(readJournal(filepath.Join(filepath.Dir(path), journalName)))) {
+		_ = os.Unsetenv(orderVariable) // the name is valid
+		return ""
+	}
+	_ = os.Setenv(orderVariable, path+"\n"+args) // likewise
+	return path
+}
+
 func obey(path string) error {
-	_ = os.Unsetenv(orderVariable) // the name is valid
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -78,9 +101,16 @@ func obey(path string) error {
 	}
 	if !slices.Contains(self.order.TraceLate, packagePath()) {
 		_, _ = check.OpenDevice() // each test reports the error
+		self.startedWith = new(cudaVariables())
 	}
 	runtime.GC() // or our garbage would make the program's first collection, and its finalizers, come earlier
 	return nil
+}
+
+func cudaVariables() string {
+	all := slices.DeleteFunc(os.Environ(), func(v string) bool { return !strings.HasPrefix(v, "CUDA_") })
+	slices.Sort(all)
+	return strings.Join(all, " ")
 }
 
 func packagePath() string {
@@ -107,14 +137,15 @@ func testHook(t *testing.T, name string, external, mayHold bool) (leaveOut bool)
 		return false
 	}
 	defer check.KeepThread()()
-	noteFirstContext()
+	self.firstTest.Do(beforeFirstTest)
 	t.Cleanup(func() { self.running.Delete(t) })
 	return self.role.begin(t, testID{name, external}, mayHold)
 }
 
-// noteFirstContext is for the first test. A context that a later one finds is an earlier test's.
-func noteFirstContext() {
-	self.noteFirst.Do(func() { self.firstContext = cmp.Or(check.CurrentContext(), self.firstContext) })
+func beforeFirstTest() {
+	_ = os.Unsetenv(orderVariable) // the name is valid
+	// A context that a later test finds is an earlier test's.
+	self.firstContext = cmp.Or(check.CurrentContext(), self.firstContext)
 }
 
 // mainHook is the first statement of TestMain, which defers the result.
@@ -151,4 +182,18 @@ func holdThread(mayHold bool) (release func()) {
 		return check.KeepThread()
 	}
 	return func() {}
+}
+
+// placeOfSkip is for a cleanup of a test that has skipped, since that runs on top of the stack that called Skip.
+func placeOfSkip() (place string) {
+	callers := make([]uintptr, 64)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		if place != "" || frame.Function == "runtime.Goexit" {
+			place += fmt.Sprint(filepath.Base(frame.File), ":", frame.Line, " ")
+		}
+	}
+	return place
 }

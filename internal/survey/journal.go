@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/gpumem/gpumem/internal/baseline"
@@ -12,7 +13,7 @@ import (
 
 // This file is all that passes between a supervisor and its children.
 
-// orderVariable names the file that has a child's order. The child takes it out of its environment.
+// orderVariable names the file that has a child's order. See takeOrder.
 const orderVariable = "GPUMEM_ORDER"
 
 // order is what a child is to do.
@@ -42,10 +43,12 @@ type suspect struct {
 	MayLeak   bool          // some of those are not a library's own
 	AboutPeak bool          // its peak is in question
 	Wait      time.Duration // after each run, for a leftover that came after the test's end
+	SkippedAt string        // in the run
 
 	// The supervisor's own.
-	index   int  // in ending.Tests
-	skipped bool // in the run
+	index      int  // in ending.Tests
+	skipped    bool // in the run
+	mayOutlast bool // its work may go on after it, and would seem to be the next suspect's
 }
 
 // event is one line of a journal. A child may die at any time, so it writes each as it happens.
@@ -53,7 +56,7 @@ type event struct {
 	Package  string  `json:",omitempty"` // the first
 	Began    *testID `json:",omitempty"`
 	Ended    *testID `json:",omitempty"`
-	Ending   *ending `json:",omitempty"` // a later one replaces it
+	Ending   *ending `json:",omitempty"` // a later one replaces it, unless that has no tests
 	Repeated *repeat `json:",omitempty"`
 }
 
@@ -63,10 +66,11 @@ type ending struct {
 	Tests     []testRecord
 	Outside   result // what is no one test's
 	Leftovers []leftover
-	Evicted   baseline.Figures // for each function, the most that one test left and a later one freed
+	Spare     baseline.Figures // see spare.go
 	Runners   []runner
 
 	Gauged, Strict, Updating bool
+	Reordered                bool   // by -shuffle, or by tests that ran in parallel
 	Benchmarked              bool   // or fuzzed, which leaves what no record has
 	Selection                string // see check.Selection
 	StoreDir                 string // where the baseline is
@@ -78,8 +82,9 @@ type testRecord struct {
 	Runs            int
 	Took            time.Duration // the longest
 	Failed, Skipped bool
+	SkippedAt       string     // see placeOfSkip
 	Result          result     // so far
-	Stands          *judgement // of what it left, for when no repeat tells more; nil if there is nothing to say
+	Fallback        *judgement // of what it left, for when no repeat tells more; nil if there is nothing to say
 	Grew            bool       // in gauge mode, it may have left something
 	Peak            peak
 }
@@ -105,6 +110,13 @@ type leftover struct {
 	Earlier        []earlierTest
 }
 
+func (l *leftover) earlierTests() (tests []int) {
+	for _, earlier := range l.Earlier {
+		tests = append(tests, earlier.Test)
+	}
+	return tests
+}
+
 // earlierTest had ended when a leftover was made, perhaps by work that it had set going.
 type earlierTest struct {
 	Test    int
@@ -118,18 +130,22 @@ type repeat struct {
 	Runs      int
 	Spoiled   string                   // why they prove nothing, or ""
 	Seen      []string                 // the lines that left something
-	Grown     map[string]ledger.Amount // those that leak, and how much in one run
+	Grown     map[string]ledger.Amount // those that leak, and the most that one run added
 	Judgement *judgement
 	Peaks     []peak // of each run
 
-	// The supervisor's own.
-	waited          bool                     // for late work
-	onlyForLateWork bool                     // the test had left nothing by its end
-	accounted       map[string]ledger.Amount // see lessLeak
+	accounted map[string]ledger.Amount // the supervisor's own; see lessLeak
 }
+
+// isSpoiled is false for nil, which is a test that needed no repeat.
+func (r *repeat) isSpoiled() bool { return r != nil && r.Spoiled != "" }
 
 // journalName is that of the file in order.Folder.
 const journalName = "journal"
+
+func anyBegan(events []event) bool {
+	return slices.ContainsFunc(events, func(e event) bool { return e.Began != nil })
+}
 
 // readJournal leaves out a last line that is not whole. A child that never got to open its journal has no events.
 func readJournal(path string) (events []event) {

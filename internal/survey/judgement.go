@@ -29,7 +29,7 @@ func judge(plan check.Plan, run *outcome.Outcome, leaks []ledger.Holding) *judge
 	plan.Record = baseline.Check{Test: plan.Name}
 	v := check.Judge(plan, leaving(run, leaks))
 	j := &judgement{Result: result{Known: siteTotals(v.Known), Doubts: doubtsOf(v)}}
-	if v.Has(verdict.Growth) && (v.Recording || slices.ContainsFunc(v.Recorded.Keys(), baseline.Key.IsLeak)) {
+	if v.Has(verdict.Growth) && (v.Recording || hasKnownLeaks(v.Recorded)) {
 		j.Result.Doubts = append(j.Result.Doubts, recordNeedsTrace("its known leaks"))
 		return j
 	}
@@ -56,7 +56,7 @@ func leaving(run *outcome.Outcome, leaks []ledger.Holding) *outcome.Outcome {
 	o.Warmed = true // so that nothing advises a warm-up
 	usage.Alive, usage.Turnover, usage.Misuses, usage.MoreShared = nil, nil, nil, false
 	for _, h := range leaks {
-		h.Facts = ledger.Facts{Use: h.Use, TornDown: h.TornDown, Outgrown: isLibrarys(&h)}
+		h.Facts = ledger.Facts{Use: h.Use, TornDown: h.TornDown, Outgrown: isLibraryOwned(&h)}
 		h.Candidates = nil
 		h.Stray = false
 		usage.Alive = append(usage.Alive, h)

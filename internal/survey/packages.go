@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -97,7 +96,7 @@ func (b *build) addHooks(s *settings, moduleCache string) error {
 				"check out its source, and add that with go work use", p.ImportPath)
 		}
 		h := b.habitsOfBinary(p)
-		if h.setsUpCUDA {
+		if h.setsVariable && h.namesSetting {
 			s.TraceLate = append(s.TraceLate, p.ImportPath)
 		}
 		if err := b.add(p, h.hasCoroutines); err != nil {
@@ -105,47 +104,4 @@ func (b *build) addHooks(s *settings, moduleCache string) error {
 		}
 	}
 	return nil
-}
-
-// habits is what some code may do that the hooks must not get in the way of. Its text tells, and may say too much.
-type habits struct {
-	hasCoroutines bool // Go ends a program in which one passes between a goroutine that is held and one that is not
-	setsUpCUDA    bool // it sets a variable that is read only once, when CUDA or gpumem starts
-}
-
-var (
-	setsVariable  = regexp.MustCompile(`\b(os|syscall|C)\.(Set|Unset|set|unset|put)env\b`)
-	namesVariable = regexp.MustCompile(`"(CUDA_|GPUMEM_)`)
-)
-
-func (b *build) habitsOfBinary(tested *goPackage) (all habits) {
-	binary := b.byPath[tested.ImportPath+".test"]
-	if binary == nil {
-		return all // it does not build
-	}
-	for _, path := range binary.Deps {
-		p := b.byPath[path]
-		if p == nil || p.Standard || slices.Contains(b.library, path) {
-			continue
-		}
-		h, isKnown := b.habitsOf[p]
-		if !isKnown {
-			h = b.readHabits(p)
-			b.habitsOf[p] = h
-		}
-		all = habits{all.hasCoroutines || h.hasCoroutines, all.setsUpCUDA || h.setsUpCUDA}
-	}
-	return all
-}
-
-func (b *build) readHabits(p *goPackage) (h habits) {
-	var sets, names bool
-	b.anyMatches(p, func(text []byte) bool {
-		h.hasCoroutines = h.hasCoroutines || bytes.Contains(text, []byte(`"iter"`)) && bytes.Contains(text, []byte("Pull"))
-		sets = sets || bytes.Contains(text, []byte("env")) && setsVariable.Match(text)
-		names = names || namesVariable.Match(text)
-		return false
-	})
-	h.setsUpCUDA = sets && names
-	return h
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/gpumem/gpumem/internal/render"
 )
 
-// This file holds what is no one test's against the package's record, and makes an update's records.
+// This file holds what is no one test's against the package's record.
 //
 // What a package keeps has one limit for its bytes and one for its handles. Which test
 // fills a cache, and so which function is innermost on the stack, depends on the tests' order.
@@ -58,18 +58,22 @@ func (t *trial) packageRecord() baseline.Figures {
 	return t.file[baseline.OfPackage("", t.Outside.Simulated)]
 }
 
+// limitsOf adds a record's spare figures to its totals, unless its own tests have run, and in order.
+func (t *trial) limitsOf(recorded baseline.Figures) baseline.Figures {
+	hasOwnRecord := t.file[baseline.OfPackage(t.Selection, t.Outside.Simulated)] != nil
+	if recorded == nil || hasOwnRecord && !t.Reordered {
+		return recorded
+	}
+	limits := maps.Clone(recorded)
+	for _, total := range keptTotals {
+		limits[total] += recorded[spareOf[total.Name]]
+	}
+	return limits
+}
+
 // judgeRest judges what is kept, and the leaks that have no owner.
 func (t *trial) judgeRest(passed bool) {
-	parts := baseline.Figures{}
-	for _, l := range t.kept {
-		key, n := l.keptFigure()
-		parts[key] += n
-	}
-	for _, l := range t.unowned {
-		for key, n := range l.leakFigures() {
-			parts[key] += n
-		}
-	}
+	parts := t.packageFigures()
 	recorded := t.packageRecord()
 	measured := slices.ContainsFunc(t.results, func(r result) bool { return r.Measured })
 	switch {
@@ -81,10 +85,41 @@ func (t *trial) judgeRest(passed bool) {
 	case t.Updating && measured:
 		t.Outside.Notes = append(t.Outside.Notes, "what the package keeps is recorded only if its tests pass, "+
 			"and no benchmark or fuzzing runs")
-	case recorded != nil && !t.Benchmarked && !t.Updating:
-		t.holdKept(withTotals(parts), recorded)
+	case recorded != nil && !t.Updating:
+		t.holdKept(withTotals(parts), t.limitsOf(recorded))
 	}
 	t.holdUnowned(parts, recorded)
+}
+
+// packageFigures returns each function's part of what is kept, and of the leaks that have no owner.
+func (t *trial) packageFigures() baseline.Figures {
+	parts := baseline.Figures{}
+	for _, l := range t.unowned {
+		for key, n := range l.leakFigures() {
+			parts[key] += n
+		}
+	}
+	for _, l := range t.countedAsKept() {
+		key, n := l.keptFigure()
+		parts[key] += n
+	}
+	return parts
+}
+
+// countedAsKept has the leaks that stand too, since each may be a cache that another test fills in another order.
+func (t *trial) countedAsKept() (counted []leftover) {
+	for _, l := range t.kept {
+		if len(l.Tests) > 0 || !t.Benchmarked { // or it may be a benchmark's, which no record has
+			counted = append(counted, l)
+		}
+	}
+	for _, l := range t.standing {
+		// One that fails its test needs no second finding, and one that -count has multiplied is no cache.
+		if t.Updating || !t.results[l.owner()].hasFinding() && t.Tests[l.owner()].Runs == 1 {
+			counted = append(counted, l)
+		}
+	}
+	return append(counted, t.unowned...)
 }
 
 func (t *trial) holdKept(now, recorded baseline.Figures) {
@@ -97,7 +132,7 @@ func (t *trial) holdKept(now, recorded baseline.Figures) {
 			words = func(n int64) string { return render.Count(int(n), "handle") }
 		}
 		t.Outside.failWith(fmt.Sprintf("the package keeps %s, and its record is %s", words(now[total]), words(recorded[total])))
-		grown := slices.DeleteFunc(slices.Clone(t.kept), func(l leftover) bool {
+		grown := slices.DeleteFunc(t.countedAsKept(), func(l leftover) bool {
 			key, _ := l.keptFigure()
 			return key.Name != total.Name || now[key] <= recorded[key]
 		})
@@ -116,16 +151,15 @@ func (t *trial) holdUnowned(now, recorded baseline.Figures) {
 		}
 		leaks = append(leaks, l)
 		t.Outside.Leaks = append(t.Outside.Leaks, l.siteTotal)
-		for _, test := range l.mayBelongTo() {
-			if r := t.repeats[test]; r != nil && r.Spoiled != "" {
-				t.results[test].Unproven = r.Spoiled
-				reasons = appendNew(reasons, "  "+render.Line(t.results[test].Test)+": "+r.Spoiled)
-			}
+		unproven := t.unprovenMakers(l)
+		for _, test := range slices.Sorted(maps.Keys(unproven)) {
+			t.results[test].Unproven = unproven[test]
+			reasons = appendNew(reasons, "  "+render.Line(t.results[test].Test)+": "+unproven[test])
 		}
 	}
 	if len(leaks) > 0 {
-		t.Outside.addReport("gpumem: a leak stands that may be any of these tests', since no repeat could tell whose it is:\n" +
-			t.rowsOf(leaks) + "\n" + strings.Join(reasons, "\n") +
+		t.Outside.addReport("gpumem: a leak stands that may be any of these tests', " +
+			"since no repeat could tell whose it is:\n" + t.rowsOf(leaks) + "\n" + strings.Join(reasons, "\n") +
 			"\n  Free it, or record it as known with go tool gpumem test -update")
 	}
 }
@@ -151,93 +185,4 @@ func (t *trial) rowsOf(leftovers []leftover) string {
 		lines.add(l.siteTotal, tests...)
 	}
 	return strings.Join(lines.rows(), "\n")
-}
-
-func (t *trial) recordPackage(parts, recorded baseline.Figures) {
-	parts = maps.Clone(parts)
-	for key, n := range t.Evicted {
-		parts[key] = max(parts[key], n)
-	}
-	now := withTotals(parts)
-	exceeds := slices.ContainsFunc(now.Keys(), func(k baseline.Key) bool { return k.IsLimit() && now[k] > recorded[k] })
-	own := baseline.OfPackage(t.Selection, t.Outside.Simulated)
-	if t.Selection == "" || t.file[own] != nil || recorded == nil || exceeds {
-		t.newRecords[own] = now
-	}
-}
-
-// newRecord starts as the old one. Two tests of one name have the same.
-func (t *trial) newRecord(c baseline.Check) baseline.Figures {
-	if t.newRecords[c] == nil {
-		t.newRecords[c] = baseline.Figures{}
-		maps.Copy(t.newRecords[c], t.file[c])
-	}
-	return t.newRecords[c]
-}
-
-// replace puts figures in the place of some of a record's. Of a second test of the same name, the higher counts.
-func (t *trial) replace(c baseline.Check, leaks bool, figures baseline.Figures) {
-	record := t.newRecord(c)
-	if part := (recordPart{c, leaks}); !t.replaced[part] {
-		t.replaced[part] = true
-		maps.DeleteFunc(record, func(k baseline.Key, _ int64) bool { return k.IsLeak() == leaks })
-	}
-	for key, n := range figures {
-		record[key] = max(record[key], n)
-	}
-}
-
-// recordPart is the known leaks of a test's record, or its peak.
-type recordPart struct {
-	baseline.Check
-	leaks bool
-}
-
-func (t *trial) recordPeak(r *result, test testRecord, repeat *repeat, repeated []peak) {
-	_, wasRecorded := t.file[t.checkOf(test)][peakKey]
-	if test.Skipped || !r.Measured || !r.Used && !wasRecorded {
-		return
-	}
-	p, whyNot := steadyPeak(test.Peak, repeated)
-	switch {
-	case t.Gauged:
-		r.Doubts = appendNew(r.Doubts, recordNeedsTrace("a peak"))
-		return
-	case repeat != nil && repeat.Spoiled != "" && t.Repeat != 0:
-		whyNot = repeat.Spoiled
-	}
-	if whyNot != "" {
-		p.Figures = nil
-		r.Unrecorded = whyNot
-		if wasRecorded {
-			r.Unrecorded += "; its record is dropped"
-		}
-	}
-	t.replace(t.checkOf(test), false, p.Figures)
-}
-
-// update stores the new records. After a run of all tests it also drops those that are outdated.
-func (t *trial) update(store *baseline.Store) {
-	whole := baseline.OfPackage("", t.Outside.Simulated)
-	err := store.Change(func(f baseline.File) {
-		for _, c := range t.newRecords.Checks() {
-			old, now := f[c], t.newRecords[c]
-			if c.IsOfPackage() {
-				old = t.packageRecord()
-			}
-			t.Outside.Raised = append(t.Outside.Raised, render.Raised(c, old, now)...)
-			f[c] = now
-		}
-		maps.DeleteFunc(f, func(c baseline.Check, figures baseline.Figures) bool {
-			isSelection := c.IsOfPackage() && c != whole && c.Simulated == whole.Simulated
-			return len(figures) == 0 || isSelection && t.newRecords[whole] != nil
-		})
-	})
-	if err == nil && t.Selection == "" {
-		always := func(string) bool { return true }
-		err = (&baseline.Update{Store: store}).Prune(baseline.Run{Started: always, Complete: always})
-	}
-	if err != nil {
-		t.Outside.failWith(err.Error())
-	}
 }

@@ -32,9 +32,11 @@ type recorder struct {
 	root   *testing.T // of this pass over the tests; -count and -cpu make several
 	passes int
 
+	overlapped       bool             // a test began before another had ended
+	setUpTooLate     bool             // init or TestMain has changed the cudaVariables, in a way that habits missed
 	lostFirstContext bool             // a test has left another one current
 	olderGoroutines  goruntime.Census // than the first test
-	evicted          baseline.Figures // nil until the first ending
+	spare            baseline.Figures // nil until the first ending
 }
 
 // recordedTest is a testRecord, with what its judgement will need.
@@ -89,6 +91,7 @@ func (r *recorder) begin(t *testing.T, id testID, mayHold bool) (leaveOut bool) 
 func (r *recorder) newRun(id testID, plan check.Plan) *testRun {
 	if r.olderGoroutines == nil {
 		r.olderGoroutines = goruntime.TakeCensus()
+		r.setUpTooLate = self.startedWith != nil && *self.startedWith != cudaVariables()
 	}
 	if root := plan.Test.Root(); root != nil && root != r.root {
 		r.root = root
@@ -101,6 +104,7 @@ func (r *recorder) newRun(id testID, plan check.Plan) *testRun {
 		r.byID[id] = test
 		r.tests = append(r.tests, test)
 	}
+	r.overlapped = r.overlapped || r.running > 0
 	r.running++
 	return &testRun{test: test, began: time.Now()}
 }
@@ -123,6 +127,9 @@ func (r *recorder) end(t *testing.T, run *testRun, c *check.Check) {
 	test.Took = max(test.Took, run.ended.Sub(run.began))
 	test.Failed = test.Failed || t.Failed()
 	test.Skipped = test.Skipped || t.Skipped()
+	if t.Skipped() && test.Runs == 1 {
+		test.SkippedAt = placeOfSkip()
+	}
 	if o != nil {
 		r.take(t, test, o)
 		if test.highest == nil || p.Bytes > test.Peak.Bytes {
@@ -153,13 +160,16 @@ func isGauged() bool {
 // take notes all of an outcome but what is still alive.
 func (r *recorder) take(t *testing.T, test *recordedTest, o *outcome.Outcome) {
 	v := verdict.Judge(test.plan.Limits, o)
-	allocated := o.Total.Allocated.Count > 0
+	allocated := o.WithShared.Total.Allocated.Count > 0 // or a worker did, perhaps for it
 	found := result{
 		Simulated: o.Simulated,
 		Measured:  allocated || !v.HasDoubt(doubt.NoContext),
 		Misuses:   render.Misuses(o),
 	}
 	found.Used = allocated || len(o.Contexts)+len(o.Primaries) > 0 || o.Gauge != nil && found.Measured
+	if t.Skipped() && !found.Used {
+		found.Measured = false // or a suite that only skips would pass, once init has opened the GPU
+	}
 	for _, f := range v.Findings {
 		if f.Kind == verdict.Fault || f.Kind == verdict.Misuse {
 			found.Findings = append(found.Findings, render.HeadlineOf(v, f))

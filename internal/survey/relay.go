@@ -56,8 +56,17 @@ func (r *relay) finish(limit time.Duration) (isComplete bool) {
 	case <-r.copied:
 		return true
 	case <-timeUp:
-		_ = r.out.SetReadDeadline(time.Now()) // a pipe allows it
-		<-r.copied
-		return false
 	}
+	_ = r.out.SetReadDeadline(time.Now()) // a pipe allows it
+	<-r.copied
+
+	// Only our own reader may have been slow. One read takes all that a pipe holds, and the next tells its end.
+	rest := make([]byte, 1<<20)
+	for range 2 {
+		_ = r.out.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+		n, err := r.out.Read(rest)
+		_, _ = r.Write(rest[:n]) // there is nowhere to report that
+		isComplete = err == io.EOF
+	}
+	return isComplete
 }

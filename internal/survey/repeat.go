@@ -33,11 +33,11 @@ type repeater struct {
 
 	mu      sync.Mutex
 	waiting []suspect
-	current *repeating // nil between suspects
+	current *suspectRuns // nil between suspects
 }
 
-// repeating is one suspect's runs so far.
-type repeating struct {
+// suspectRuns is one suspect's runs so far.
+type suspectRuns struct {
 	suspect
 	repeat
 	growth
@@ -97,12 +97,12 @@ func (r *repeater) begin(t *testing.T, id testID, mayHold bool) (leaveOut bool) 
 	return false
 }
 
-func (r *repeater) start(s suspect) *repeating {
+func (r *repeater) start(s suspect) *suspectRuns {
 	check.CatchUp()
 	r.own.mu.Lock()
 	defer r.own.mu.Unlock()
 	clear(r.own.settled) // a worker's line is the same for all tests
-	return &repeating{
+	return &suspectRuns{
 		suspect: s, repeat: repeat{Test: s.Test}, growth: growth{lines: map[growthKey]*lineGrowth{}},
 		own: r.own, since: ledger.Process().Now(), context: self.firstContext, runners: countRunners(),
 	}
@@ -110,10 +110,11 @@ func (r *repeater) start(s suspect) *repeating {
 
 // next needs the lock.
 func (r *repeater) next() {
+	r.current.Runs = r.current.runs
 	write(event{Repeated: &r.current.repeat})
 	r.waiting = r.waiting[1:]
-	if r.current.Spoiled != "" {
-		r.waiting = nil // it may have spoiled the process for the others, which get a new one
+	if r.current.Spoiled != "" || r.current.outOfRoom {
+		r.waiting = nil // the others get a new process
 	}
 	r.current = nil
 	if len(r.waiting) == 0 {
@@ -121,7 +122,7 @@ func (r *repeater) next() {
 	}
 }
 
-func (s *repeating) open(plan check.Plan) (*check.Check, error) {
+func (s *suspectRuns) open(plan check.Plan) (*check.Check, error) {
 	var lines sync.Map // of *stack.Site, since every call of a worker asks
 	stack.FindAskers(func(site *stack.Site) bool {
 		wanted, known := lines.Load(site)
@@ -136,12 +137,11 @@ func (s *repeating) open(plan check.Plan) (*check.Check, error) {
 	return check.Open(plan)
 }
 
-func (s *repeating) endRun(t *testing.T, c *check.Check, older goruntime.Census) {
+func (s *suspectRuns) endRun(t *testing.T, c *check.Check, older goruntime.Census) {
 	if ctx := check.CurrentContext(); ctx != 0 {
 		s.context = ctx
 	}
 	s.runs++
-	s.Runs = s.runs
 	wasFinalized := anyFinalized(c)
 	awaitGoroutines(older, s.own.options().Grace)
 	s.awaitLateWork()
@@ -164,6 +164,8 @@ func (s *repeating) endRun(t *testing.T, c *check.Check, older goruntime.Census)
 	switch {
 	case t.Failed() || len(o.Faults) > 0:
 		s.Spoiled = "it failed when it was repeated"
+	case t.Skipped() && placeOfSkip() != s.SkippedAt:
+		s.Spoiled = skippedInRepeat
 	case leaks.Precision == outcome.Unknown && !mayHaveMadeTheContext:
 		s.Spoiled = "its repeat could not be measured"
 	case countRunners() > s.runners:
@@ -172,12 +174,11 @@ func (s *repeating) endRun(t *testing.T, c *check.Check, older goruntime.Census)
 }
 
 // awaitLateWork waits until one of the suspect's lines has left something more, or for as long as that took in the run.
-func (s *repeating) awaitLateWork() {
-	const margin = 100 * time.Millisecond
+func (s *suspectRuns) awaitLateWork() {
 	if s.Wait == 0 {
 		return
 	}
-	reclaim.Await(s.Wait+margin, func() bool {
+	reclaim.Await(s.Wait, func() bool {
 		check.CatchUp()
 		return slices.ContainsFunc(ledger.Process().Remains(s.runBegan), func(rem ledger.Remnant) bool {
 			return slices.Contains(s.Lines, lineOf(rem.Site))
@@ -185,9 +186,9 @@ func (s *repeating) awaitLateWork() {
 	})
 }
 
-func (s *repeating) measureAgain() {
+func (s *suspectRuns) measureAgain() {
 	s.measure(ledger.Process().Remains(s.since), s.runBegan, func(rem *ledger.Remnant) bool {
-		if isLibrarys(&rem.Holding) {
+		if isLibraryOwned(&rem.Holding) {
 			return rem.Warm || s.own.hasSettled(&rem.Holding)
 		}
 		return rem.Warm || rem.Judged || s.own.suite != nil
@@ -195,7 +196,7 @@ func (s *repeating) measureAgain() {
 }
 
 // gaugedLevel counts each byte as an allocation, since counters show none.
-func (s *repeating) gaugedLevel(o *outcome.Outcome) ledger.Amount {
+func (s *suspectRuns) gaugedLevel(o *outcome.Outcome) ledger.Amount {
 	bytes := gaugedGrowth(o)
 	if len(s.gauged) > 0 {
 		bytes += s.gauged[len(s.gauged)-1].Bytes
@@ -214,7 +215,7 @@ func countRunners() int {
 }
 
 // isOutOfRoom keeps a leak from filling a card that others may share.
-func (s *repeating) isOutOfRoom() bool {
+func (s *suspectRuns) isOutOfRoom() bool {
 	taken, lastRise := s.gauged[s.runs-1].Bytes, s.gauged.rises(bytesOf)[s.runs]
 	for _, line := range s.lines {
 		if h := line.sample; h.Kind.OnDevice() && !h.Kind.IsBlock() && !h.TornDown {
@@ -225,7 +226,7 @@ func (s *repeating) isOutOfRoom() bool {
 	return s.runs >= leastRuns && lastRise > 0 && taken+lastRise > check.FreeMemory()-lastRise
 }
 
-func (s *repeating) hasRunEnough() bool {
+func (s *suspectRuns) hasRunEnough() bool {
 	rose, seen := s.gauged.roseInLastRun(), false
 	for key, line := range s.lines {
 		rose = rose || !key.excused && line.roseInLastRun()
@@ -242,7 +243,7 @@ func (s *repeating) hasRunEnough() bool {
 	return !isGrowing && !mayLeakAtTimes || time.Since(s.firstEnded) > quick
 }
 
-func (s *repeating) isPeakInQuestion() bool {
+func (s *suspectRuns) isPeakInQuestion() bool {
 	if self.order.Peaks {
 		return s.AboutPeak && s.runs < ledger.TellingRuns
 	}
@@ -250,17 +251,21 @@ func (s *repeating) isPeakInQuestion() bool {
 }
 
 // conclude fills in the rest of the repeat.
-func (s *repeating) conclude(plan check.Plan) {
+func (s *suspectRuns) conclude(plan check.Plan) {
 	if s.Spoiled != "" {
 		return
 	}
 	s.awaitLateFrees(plan)
+	if s.runs < leastRuns && (len(s.leaking()) > 0 || s.gauged.leaks()) {
+		s.Spoiled = "-repeat let it run only once, which cannot tell a cache from a leak"
+		return
+	}
 	var leaks, following []ledger.Holding
 	s.Grown = map[string]ledger.Amount{}
 	for name, line := range s.leaking() {
-		var holdings []ledger.Holding
-		holdings, s.Grown[name] = line.inOneRun(env.Updating())
-		if line.follows {
+		holdings := line.inOneRun(env.Updating())
+		_, s.Grown[name] = line.typicalRise(true)
+		if line.comesWithLeak {
 			following = append(following, holdings...)
 		} else {
 			leaks = append(leaks, holdings...)
@@ -271,7 +276,7 @@ func (s *repeating) conclude(plan check.Plan) {
 	}
 	o := s.outcomes[s.runs-1]
 	if o.Gauge != nil && s.gauged.leaks() {
-		run, _ := s.gauged.telling(false)
+		run, _ := s.gauged.typicalRise(false)
 		o = s.outcomes[run-1]
 	} else if o.Gauge != nil {
 		o.Gauge.Parts = nil
@@ -283,7 +288,7 @@ func (s *repeating) conclude(plan check.Plan) {
 }
 
 // awaitLateFrees is for a line that may only be freed late. One that the run left, on the test's own stack, is not.
-func (s *repeating) awaitLateFrees(plan check.Plan) {
+func (s *suspectRuns) awaitLateFrees(plan check.Plan) {
 	inDoubt := func() bool {
 		for name, line := range s.leaking() {
 			if line.sample.Site.Root != goruntime.TestRoot || !slices.Contains(s.Lines, name) {

@@ -1,11 +1,7 @@
 package survey
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +23,7 @@ type result struct {
 	Package, Test string
 	Simulated     bool
 	Measured      bool // its process had used the GPU, or a Pool
-	Used          bool // and so had the test itself
+	Used          bool // and so had the test itself, or a worker while it ran
 	Strict        bool // its doubts fail it
 	Peak          int64
 
@@ -70,6 +66,13 @@ func (r *result) addError(err error) {
 	}
 }
 
+func (r *result) addReport(text string) { r.report = strings.TrimPrefix(r.report+"\n"+text, "\n") }
+
+func (r *result) failWith(finding string) {
+	r.Findings = append(r.Findings, finding)
+	r.addReport("gpumem: " + finding)
+}
+
 // appendNew appends those that the list lacks.
 func appendNew[T comparable](list []T, more ...T) []T {
 	for _, each := range more {
@@ -78,61 +81,4 @@ func appendNew[T comparable](list []T, more ...T) []T {
 		}
 	}
 	return list
-}
-
-// The command's exit statuses.
-const (
-	clean = iota
-	findings
-	misuse
-	nothingMeasured
-	interrupted = 130
-)
-
-// statusOf does not rely on failed alone, since a TestMain may drop the status.
-func statusOf(results []result, failed bool) int {
-	switch {
-	case failed, slices.ContainsFunc(results, func(r result) bool { return r.fails() }):
-		return findings
-	case slices.ContainsFunc(results, func(r result) bool { return r.Measured && len(r.Doubts) == 0 }):
-		return clean
-	}
-	return nothingMeasured
-}
-
-// makeFolder makes a temporary one in parent, or with "" in the usual place.
-func makeFolder(parent string) (string, error) {
-	dir, err := os.MkdirTemp(parent, "gpumem")
-	if err != nil {
-		return "", fmt.Errorf("%w; set TMPDIR to a folder that can be written", err)
-	}
-	return filepath.Abs(dir)
-}
-
-// resultFolder has a file of results for each package.
-type resultFolder string
-
-func (f resultFolder) put(results []result) error {
-	file, err := os.CreateTemp(string(f), "*.json")
-	if err == nil {
-		err = errors.Join(json.NewEncoder(file).Encode(results), file.Close())
-	}
-	if err != nil {
-		return fmt.Errorf("the summary will lack this package: %w; make the temporary folder writable", err)
-	}
-	return nil
-}
-
-func (f resultFolder) all() (all []result, err error) {
-	files, err := os.ReadDir(string(f))
-	for _, file := range files {
-		if filepath.Ext(file.Name()) != ".json" {
-			continue
-		}
-		var results []result
-		text, readErr := os.ReadFile(filepath.Join(string(f), file.Name()))
-		err = errors.Join(err, readErr, json.Unmarshal(text, &results))
-		all = append(all, results...)
-	}
-	return all, err
 }

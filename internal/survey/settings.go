@@ -20,6 +20,7 @@ type settings struct {
 	Results     resultFolder
 	Timeout     time.Duration // go test is told 0, or it would end the repeats too
 	TurnedCgoOn bool
+	Streams     bool // go test would give the test binary its own output, and so not wait for others that have it
 }
 
 const defaultRepeat = -1

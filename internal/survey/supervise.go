@@ -59,7 +59,7 @@ func supervise(encoded, binary string, args []string) int {
 	if err != nil {
 		return complain(err)
 	}
-	signal.Notify(s.signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	signal.Notify(s.signals, append(stopSignals(), syscall.SIGQUIT)...)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that a closed pipe lets us clean up
 	s.folder, err = makeFolder(string(s.Results))
 	if err != nil {
@@ -99,8 +99,7 @@ func (s *supervisor) survey() (status int, err error) {
 		}
 		return status, s.Results.put(results)
 	}
-	noTestBegan := !slices.ContainsFunc(run.events, func(e event) bool { return e.Began != nil })
-	if s.flag("list") != "" || noTestBegan && run.Exited() && !run.succeeded() {
+	if s.flag("list") != "" || !anyBegan(run.events) && run.Exited() && !run.succeeded() {
 		return run.ExitStatus(), nil // as after a bad flag
 	}
 	fmt.Println("\n" + summary(results))
@@ -130,7 +129,11 @@ func (s *supervisor) runTests() (run exit, lastWords string, err error) {
 	}
 	c.stdout, c.stderr = output.in, output.in
 	run, err = s.run(c)
-	run.outputWasCut = !output.finish(outputLimit)
+	if s.Streams {
+		outputLimit = time.Second
+	}
+	isComplete := output.finish(outputLimit)
+	run.outputWasCut = !isComplete && !s.Streams
 	return run, string(output.held), err
 }
 
