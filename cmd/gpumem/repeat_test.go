@@ -136,11 +136,13 @@ func beside(t *testing.T) {
 	if _, again := ran.LoadOrStore(t.Name(), true); again && os.Getenv("ONCE") != "" { t.FailNow() }
 }
 func TestClean(t *testing.T) { beside(t); binding.Alloc(0) }
-func TestLeak(t *testing.T) { beside(t); binding.Alloc(8) }`})
+func TestLeak(t *testing.T) { beside(t); binding.Alloc(8) }
+func TestAlone(t *testing.T) { if os.Getenv("ALONE") != "" { binding.Alloc(16) } }`})
 	p.test(findings, "-parallel=2", "FAIL: TestLeak", "1 with findings, 0 not", "model_test.TestLeak  model_test.go:11")
 
 	once, command := []string{"ONCE=1"}, []string{p.tool, "test", "-parallel=2"}
 	omits(t, p.expect(findings, once, command, "may be any of these tests'", "1 package as a whole"), "FAIL: Test")
+	p.expect(findings, append(once, "ALONE=1"), command, "FAIL: TestAlone", "1 package as a whole")
 	p.expect(clean, once, append(command, "-update"), "package: leaked-bytes 8 B in model.Alloc, from 0 B")
 	p.expect(clean, once, command, "Known leaks:\n  8 B")
 }

@@ -173,6 +173,21 @@ func TestLast(t *testing.T) { fill() }`
 	p.test(clean, "-run=Last")
 }
 
+func TestKeptModulesCountOnceForEachStack(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("flag"; "sync"; "testing")
+var tries, another = flag.Int("tries", 1, ""), flag.Bool("another", false, "")
+func load() { GPU().LoadPTX(".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }") }
+var probe = sync.OnceFunc(func() {
+	for range *tries { load() }
+	if *another { load() }
+})
+func TestProbes(t *testing.T) { probe() }`})
+	p.test(clean, "-update")
+	p.test(clean, "-tries=3", "3 modules")
+	p.test(findings, "-another", "keeps 2 handles, and its record is 1 handle")
+}
+
 func TestKnownLeakMayVaryButHidesNothing(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": `package model
 import ("flag"; "testing")

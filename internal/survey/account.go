@@ -65,10 +65,12 @@ func (t *trial) accountByRepeats(l leftover, owner *result) {
 		if t.Tests[test].Failed {
 			return // it may only follow from that
 		}
-		l.Amount = t.repeats[test].lessLeak(l.Line, l.Amount, t.Tests[test].Runs)
+		l.Amount = t.repeatOf(test).lessLeak(l.Line, l.Amount, t.Tests[test].Runs)
 	}
 	for _, earlier := range l.Earlier {
-		l.Amount = t.lateRepeats[earlier.Test].lessLeak(l.Line, l.Amount, t.Tests[earlier.Test].Runs)
+		if t.lateRepeats[earlier.Test] != nil {
+			l.Amount = t.repeatOf(earlier.Test).lessLeak(l.Line, l.Amount, t.Tests[earlier.Test].Runs)
+		}
 	}
 	if l.Amount == (ledger.Amount{}) {
 		return // all of it is in tests' judgements

@@ -14,7 +14,7 @@ import (
 // parentOf returns 0 for a process that has ended, even if nobody has waited for it yet.
 func parentOf(pid int) int {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))                 // then there are no fields
-	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:])) // after the name: the state and the parent
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:])) // after the name: state, parent
 	if len(fields) < 2 || fields[0] == "Z" {
 		return 0
 	}

@@ -73,7 +73,7 @@ func (s *supervisor) repeatInOneProcess(batch []suspect, hadRunners bool) []*rep
 
 	var all []*repeat
 	for _, sus := range batch {
-		r := repeatOf(sus.Test, end)
+		r := readRepeat(sus.Test, end)
 		if err != nil {
 			r.Spoiled = "its repeat did not start: " + err.Error()
 		}
@@ -86,7 +86,7 @@ func (s *supervisor) repeatInOneProcess(batch []suspect, hadRunners bool) []*rep
 	return all
 }
 
-func repeatOf(test testID, end exit) *repeat {
+func readRepeat(test testID, end exit) *repeat {
 	unfinished := &repeat{}
 	for _, e := range end.events {
 		if e.Repeated != nil && e.Repeated.Test == test {

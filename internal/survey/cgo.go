@@ -16,8 +16,8 @@ func turnCgoOn(env goEnv) (turnedOn bool, err error) {
 	}
 	compiler, _, _ := strings.Cut(strings.TrimSpace(env.CC), " ")
 	if _, err := exec.LookPath(compiler); err != nil {
-		return false, fmt.Errorf("measuring needs cgo, which is off, and there is no C compiler %q to turn it on with; "+
-			"install gcc or clang, or name yours in CC", compiler)
+		return false, fmt.Errorf("measuring needs cgo, which is off, and there is no C compiler %q "+
+			"to turn it on with; install gcc or clang, or name yours in CC", compiler)
 	}
 	return true, os.Setenv("CGO_ENABLED", "1")
 }

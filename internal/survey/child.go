@@ -16,7 +16,8 @@ type child struct {
 	args           []string
 	stdout, stderr *os.File
 
-	// It gets the signal stop after limit, unless that is 0. With untilSilent, each line of its journal starts that anew.
+	// It gets the signal stop after limit, unless that is 0.
+	// With untilSilent, each line of its journal starts that anew.
 	limit       time.Duration
 	stop        os.Signal
 	untilSilent bool

@@ -108,7 +108,8 @@ func prepare(ctx context.Context, c *command, goenv goEnv, dir string) error {
 		fmt.Fprintln(os.Stderr, "gpumem:", warning)
 	}
 	if turnedCgoOn {
-		fmt.Fprintln(os.Stderr, "gpumem: cgo was off, and measuring needs it, so these tests are built with CGO_ENABLED=1")
+		fmt.Fprintln(os.Stderr, "gpumem: cgo was off, and measuring needs it,",
+			"so these tests are built with CGO_ENABLED=1")
 	}
 	if err := b.addHooks(&s, goenv.GOMODCACHE); err != nil {
 		return err
@@ -171,7 +172,9 @@ type buildWatch struct {
 
 func (w *buildWatch) Write(text []byte) (int, error) {
 	w.tail = append(w.tail[max(len(w.tail)-32, 0):], text...)
-	w.failed = w.failed || bytes.Contains(w.tail, []byte(" [build failed]")) || bytes.Contains(w.tail, []byte(" [setup failed]"))
+	for _, mark := range []string{" [build failed]", " [setup failed]"} {
+		w.failed = w.failed || bytes.Contains(w.tail, []byte(mark))
+	}
 	return os.Stdout.Write(text)
 }
 

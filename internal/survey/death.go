@@ -42,7 +42,8 @@ func withoutEnding(run exit, running []string) []result {
 		outside.failWith(fmt.Sprintf("the test binary died outside any test (%v)", run))
 		why = "the test binary died before its end"
 	case len(run.events) == 0 && run.succeeded():
-		outside.Doubts = []string{"the test binary did not get the variable " + orderVariable + "; have -exec pass it on"}
+		outside.Doubts = []string{"the test binary did not get the variable " + orderVariable +
+			"; have -exec pass it on"}
 	case !anyBegan(run.events) && run.succeeded():
 		outside.Doubts = []string{"the test binary exited or replaced itself before its first test; " +
 			"have TestMain return, and if it starts the binary again, keep its arguments and variables"}

@@ -131,7 +131,8 @@ func (r *recorder) sort(remnants []ledger.Remnant, e *ending) {
 
 	worst := map[*recordedTest][]ledger.Holding{} // with -count, a record is still for one run
 	for run, left := range leftBy {
-		if cmp.Or(cmp.Compare(verdict.Bytes(left), verdict.Bytes(worst[run.test])), len(left)-len(worst[run.test])) > 0 {
+		other := worst[run.test]
+		if cmp.Or(cmp.Compare(verdict.Bytes(left), verdict.Bytes(other)), len(left)-len(other)) > 0 {
 			worst[run.test] = left
 		}
 	}
@@ -180,6 +181,7 @@ func (r *recorder) leftoverOf(rem *ledger.Remnant) (l leftover, isListed bool) {
 		l.Fate = kept
 	}
 	l.Line = lineOf(rem.Site)
+	l.IsOwnModule = rem.Kind == ledger.Module && rem.Site.Library == nil
 	if l.Fate != overhead { // a library's symbols take long to read
 		l.siteTotal, l.Function = siteTotalOf(&rem.Holding), rem.Site.UsersFunction()
 	}

@@ -18,10 +18,12 @@ import (
 var (
 	selectValue  = strings.Fields("C tags mod modfile compiler")
 	selectSwitch = strings.Fields("race msan asan")
-	otherValue   = strings.Fields(`asmflags bench benchtime blockprofile blockprofilerate buildmode count covermode coverpkg coverprofile
-		cpu cpuprofile exec fuzz fuzzminimizetime fuzztime gccgoflags gcflags installsuffix ldflags list memprofile memprofilerate
-		mutexprofile mutexprofilefraction o outputdir overlay p parallel pgo pkgdir repeat run shuffle skip timeout toolexec trace vet`)
-	otherSwitch = strings.Fields("a artifacts benchmem buildvcs c cover failfast fullpath h help json linkshared modcacherw n peaks short trimpath update v work x")
+	otherValue   = strings.Fields(`asmflags bench benchtime blockprofile blockprofilerate buildmode count covermode
+		coverpkg coverprofile cpu cpuprofile exec fuzz fuzzminimizetime fuzztime gccgoflags gcflags installsuffix
+		ldflags list memprofile memprofilerate mutexprofile mutexprofilefraction o outputdir overlay p parallel
+		pgo pkgdir repeat run shuffle skip timeout toolexec trace vet`)
+	otherSwitch = strings.Fields(`a artifacts benchmem buildvcs c cover failfast fullpath h help json linkshared
+		modcacherw n peaks short trimpath update v work x`)
 )
 
 // command is a command line of go test, taken apart.
@@ -41,50 +43,63 @@ const keepSymbols = "-s=false -w=false"
 
 // parse follows go test: packages are one run of words, and a flag that it does not know ends them.
 func parse(args []string) (*command, error) {
-	c := &command{values: map[string]string{}, flags: []string{"-count=1", "-ldflags=" + keepSymbols}} // a cached pass leaves no result
+	const uncached = "-count=1" // a cached pass leaves no result
+	c := &command{values: map[string]string{}, flags: []string{uncached, "-ldflags=" + keepSymbols}}
 	for closed := false; len(args) > 0; {
 		arg := args[0]
-		if arg == "-args" || arg == "--args" || arg == "--" || !strings.HasPrefix(arg, "-") && closed {
+		isFlag := strings.HasPrefix(arg, "-")
+		if arg == "-args" || arg == "--args" || arg == "--" || !isFlag && closed {
 			c.rest = append(c.rest, args...)
 			break
 		}
-		if args = args[1:]; !strings.HasPrefix(arg, "-") {
+		args = args[1:]
+		if !isFlag {
 			c.packages = append(c.packages, arg)
 			continue
 		}
-		name, value, hasValue := strings.Cut(strings.TrimPrefix(strings.TrimLeft(arg, "-"), "test."), "=")
+		name, value, hasValue := splitFlag(arg)
+		takesValue := slices.Contains(selectValue, name) || slices.Contains(otherValue, name)
+		isSwitch := slices.Contains(selectSwitch, name) || slices.Contains(otherSwitch, name)
 		closed = closed || len(c.packages) > 0
-		switch takesValue := slices.Contains(selectValue, name) || slices.Contains(otherValue, name); {
-		case hasValue && (takesValue || slices.Contains(selectSwitch, name) || slices.Contains(otherSwitch, name)):
-		case takesValue && len(args) == 0:
-			return nil, fmt.Errorf("the flag -%s needs a value", name)
-		case takesValue:
-			value, args = args[0], args[1:]
-		case slices.Contains(selectSwitch, name) || slices.Contains(otherSwitch, name):
-			value = "true"
-		default:
-			if c.rest, closed = append(c.rest, arg), true; !hasValue && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		switch {
+		case !takesValue && !isSwitch:
+			c.rest, closed = append(c.rest, arg), true
+			if !hasValue && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 				c.rest, args = append(c.rest, args[0]), args[1:]
 			}
 			continue
+		case hasValue:
+		case isSwitch:
+			value = "true"
+		case len(args) == 0:
+			return nil, fmt.Errorf("the flag -%s needs a value", name)
+		default:
+			value, args = args[0], args[1:]
 		}
 		c.add(name, value)
 	}
 	return c, nil
 }
 
+func splitFlag(word string) (name, value string, hasValue bool) {
+	return strings.Cut(strings.TrimPrefix(strings.TrimLeft(word, "-"), "test."), "=")
+}
+
 func (c *command) add(name, value string) {
-	switch c.values[name] = value; name {
+	c.values[name] = value
+	switch name {
 	case "update", "peaks", "repeat", "overlay", "exec", "C":
 		return
 	case "ldflags":
-		if pattern, flags, _ := strings.Cut(value, "="); value != "" && !strings.HasPrefix(strings.TrimSpace(value), "-") {
+		if hasPattern := value != "" && !strings.HasPrefix(strings.TrimSpace(value), "-"); hasPattern {
+			pattern, flags, _ := strings.Cut(value, "=")
 			value = pattern + "=" + keepSymbols + " " + flags
 		} else {
 			value = keepSymbols + " " + value
 		}
 	}
-	if c.flags = append(c.flags, "-"+name+"="+value); slices.Contains(selectValue, name) || slices.Contains(selectSwitch, name) {
+	c.flags = append(c.flags, "-"+name+"="+value)
+	if slices.Contains(selectValue, name) || slices.Contains(selectSwitch, name) {
 		c.selecting = append(c.selecting, "-"+name+"="+value)
 	}
 }
@@ -130,7 +145,7 @@ func fromGOFLAGS(goflags string) (args []string) {
 		if word[0] == '"' || word[0] == '\'' {
 			word = strings.Trim(word, word[:1])
 		}
-		if name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimLeft(word, "-"), "test."), "="); slices.Contains(overridden, name) {
+		if name, _, _ := splitFlag(word); slices.Contains(overridden, name) {
 			args = append(args, word)
 		}
 	}

@@ -92,9 +92,11 @@ func (l levels) typicalRise(forRecord bool) (run int, rise ledger.Amount) {
 // lineGrowth is one line in a repeat.
 type lineGrowth struct {
 	levels
-	sample        ledger.Holding
-	comesWithLeak bool               // it is a library's own, and the program leaves more and more of that library's objects too
-	made          [][]ledger.Holding // by each run, of what was alive after it
+	sample ledger.Holding
+	made   [][]ledger.Holding // by each run, of what was alive after it
+
+	// comesWithLeak is for a library's own, if the program leaves more and more of that library's objects too.
+	comesWithLeak bool
 }
 
 // growthKey keeps what the program's own checks have judged apart from the rest of a line.

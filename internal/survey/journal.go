@@ -106,6 +106,7 @@ type leftover struct {
 	Line, Function string // see lineOf and stack.Site.UsersFunction
 	Fate           fate
 	Tests          []int // that were running, and may have made it
+	IsOwnModule    bool  // and not one that a known library has loaded
 	Sure           bool  // it is the first one's
 	Earlier        []earlierTest
 }

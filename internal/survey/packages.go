@@ -31,7 +31,8 @@ type goPackage struct {
 	Error                          *struct{ Err string }
 }
 
-const listedFields = "-json=ImportPath,Name,Dir,ForTest,Standard,DepOnly,GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,Deps,Module"
+const listedFields = "-json=ImportPath,Name,Dir,ForTest,Standard,DepOnly," +
+	"GoFiles,CgoFiles,TestGoFiles,XTestGoFiles,Deps,Module"
 
 type goModule struct {
 	Path, Version string

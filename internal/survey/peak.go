@@ -68,7 +68,8 @@ func (p *peak) explain(test string, o *outcome.Outcome) {
 		p.Figures[keyOf(s)] += s.Bytes
 	}
 	if exceeds {
-		grown := slices.DeleteFunc(shares, func(s ledger.Share) bool { return p.Figures[keyOf(s)] <= recorded[keyOf(s)] })
+		isWithin := func(s ledger.Share) bool { return p.Figures[keyOf(s)] <= recorded[keyOf(s)] }
+		grown := slices.DeleteFunc(shares, isWithin)
 		p.Report = render.PeakGrew(limit, p.Bytes, grown)
 	}
 }

@@ -27,7 +27,11 @@ func keptFigure(function string, isHandle bool, a ledger.Amount) (baseline.Key, 
 }
 
 func (l *leftover) keptFigure() (baseline.Key, int64) {
-	return keptFigure(l.Function, l.Handle != "", l.Amount)
+	key, n := keptFigure(l.Function, l.Handle != "", l.Amount)
+	if l.IsOwnModule {
+		n = 1 // a program that tries modules until one suits the card may keep another number in each process
+	}
+	return key, n
 }
 
 func (l *leftover) leakFigures() baseline.Figures {
@@ -131,7 +135,8 @@ func (t *trial) holdKept(now, recorded baseline.Figures) {
 		if total.Name == baseline.KeptHandles {
 			words = func(n int64) string { return render.Count(int(n), "handle") }
 		}
-		t.Outside.failWith(fmt.Sprintf("the package keeps %s, and its record is %s", words(now[total]), words(recorded[total])))
+		t.Outside.failWith(fmt.Sprintf("the package keeps %s, and its record is %s",
+			words(now[total]), words(recorded[total])))
 		grown := slices.DeleteFunc(t.countedAsKept(), func(l leftover) bool {
 			key, _ := l.keptFigure()
 			return key.Name != total.Name || now[key] <= recorded[key]
@@ -143,9 +148,9 @@ func (t *trial) holdKept(now, recorded baseline.Figures) {
 func (t *trial) holdUnowned(now, recorded baseline.Figures) {
 	var leaks []leftover
 	var reasons []string
+	exceeds := func(k baseline.Key) bool { return now[k] > recorded[k] }
 	for _, l := range t.unowned {
-		exceeds := slices.ContainsFunc(l.leakFigures().Keys(), func(k baseline.Key) bool { return now[k] > recorded[k] })
-		if !exceeds {
+		if !slices.ContainsFunc(l.leakFigures().Keys(), exceeds) {
 			t.Outside.Known = append(t.Outside.Known, l.siteTotal)
 			continue
 		}

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-// relay passes the run's output on as it comes. It holds back the last word, PASS or FAIL, which the verdict may change.
+// relay passes the run's output on as it comes.
+// It holds back the last word, PASS or FAIL, which the verdict may change.
 type relay struct {
 	to   io.Writer
 	held []byte

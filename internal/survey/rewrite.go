@@ -145,7 +145,8 @@ func (f *testFile) wrapExits(body *ast.BlockStmt) {
 func parameterOf(f *ast.FuncDecl) string {
 	rest, hasPrefix := strings.CutPrefix(f.Name.Name, "Test")
 	first, _ := utf8.DecodeRuneInString(rest)
-	isPlain := f.Body != nil && f.Type.TypeParams == nil && f.Type.Params.NumFields() == 1 && f.Type.Results.NumFields() == 0
+	takesOneAndReturnsNone := f.Type.Params.NumFields() == 1 && f.Type.Results.NumFields() == 0
+	isPlain := f.Body != nil && f.Type.TypeParams == nil && takesOneAndReturnsNone
 	if !hasPrefix || unicode.IsLower(first) || !isPlain {
 		return ""
 	}

@@ -106,7 +106,8 @@ func (s *supervisor) survey() (status int, err error) {
 	return statusOf(results, !run.succeeded()), nil
 }
 
-// runTests is the user's run. Under go test it keeps the two limits that go test would have, had it been told the timeout.
+// runTests is the user's run.
+// Under go test it keeps the two limits that go test would have, had it been told the timeout.
 func (s *supervisor) runTests() (run exit, lastWords string, err error) {
 	began := time.Now()
 	defer func() { s.runTook = time.Since(began) }()

@@ -86,7 +86,8 @@ func (s *supervisor) suspectIn(suspects map[int]*suspect, e *ending, test int) *
 			most = max(mostRuns, record.Runs) // or a leak that -count brought out might not come back
 		}
 		suspects[test] = &suspect{
-			Test: record.ID, Most: most, Took: record.Took, SkippedAt: record.SkippedAt, skipped: record.Skipped, index: test,
+			Test: record.ID, Most: most, Took: record.Took,
+			SkippedAt: record.SkippedAt, skipped: record.Skipped, index: test,
 		}
 	}
 	return suspects[test]

@@ -105,7 +105,8 @@ func (t *trial) judgeRunners() {
 	})
 	for _, r := range t.Runners {
 		t.Outside.Findings = append(t.Outside.Findings, r.String())
-		t.Outside.addReport("gpumem: " + r.String() + "\n  End it and wait for it, as in a t.Cleanup. gpumem has not ended it.")
+		t.Outside.addReport("gpumem: " + r.String() +
+			"\n  End it and wait for it, as in a t.Cleanup. gpumem has not ended it.")
 	}
 }
 
@@ -123,13 +124,14 @@ func (t *trial) judgeTest(i int) result {
 		r.addReport("gpumem: " + finding)
 	}
 
-	t.judgeLeaks(&r, test, moreTelling(repeat, t.lateRepeats[i]))
+	t.judgeLeaks(&r, test, t.repeatOf(i))
 	t.judgePeak(&r, test, repeat)
 	return r
 }
 
-// moreTelling prefers the repeat that waited for late work only if it found more. Either may be nil.
-func moreTelling(first, late *repeat) *repeat {
+// repeatOf returns the one that decides a test's leaks, or nil. That is the late one only if it found more.
+func (t *trial) repeatOf(test int) *repeat {
+	first, late := t.repeats[test], t.lateRepeats[test]
 	if late != nil && len(late.Grown) > 0 && (first == nil || len(late.Grown) > len(first.Grown)) {
 		return late
 	}
@@ -142,7 +144,8 @@ func (t *trial) judgeLeaks(r *result, test testRecord, repeat *repeat) {
 	case repeat == nil:
 	case repeat.Spoiled == "":
 		j, evidence = repeat.Judgement, fmt.Sprintf("these are the figures of one run, "+
-			"and the test still added to them when it was repeated %s in a new process", render.Count(repeat.Runs, "time"))
+			"and the test still added to them when it was repeated %s in a new process",
+			render.Count(repeat.Runs, "time"))
 		if t.Gauged {
 			r.Doubts = nil // the repeat has settled those of the run
 		}
@@ -214,7 +217,8 @@ func (t *trial) judgePeak(r *result, test testRecord, repeat *repeat) {
 	}
 	switch {
 	case p.Bytes > limit:
-		r.Findings = append(r.Findings, fmt.Sprintf("the peak grew from %s to %s", render.Bytes(limit), render.Bytes(p.Bytes)))
+		finding := fmt.Sprintf("the peak grew from %s to %s", render.Bytes(limit), render.Bytes(p.Bytes))
+		r.Findings = append(r.Findings, finding)
 		r.addReport(p.Report)
 		if repeat.isSpoiled() {
 			r.Unproven = repeat.Spoiled
