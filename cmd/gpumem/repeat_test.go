@@ -28,7 +28,7 @@ func second(t *testing.T) bool { defer func() { ran[t.Name()] = true }(); if !ra
 func TestFails(t *testing.T) { if second(t) { t.Fatal("unseen") } }
 func TestPanics(t *testing.T) { t.Run("sub", func(t *testing.T) { if second(t) { panic("unseen") } }) }
 func TestExits(t *testing.T) { if second(t) { os.Exit(3) } }
-func TestSkips(t *testing.T) { t.Run("sub", func(t *testing.T) { if second(t) { t.Skip("unseen") } }) }
+func TestSkips(t *testing.T) { t.Run("sub", func(t *testing.T) { if second(t) { t.Skip("unseen") } }); t.SkipNow() }
 func TestSkipsSooner(t *testing.T) {
 	if second(t) { t.Skip("unseen") }
 	t.Skip("no data")
@@ -110,6 +110,25 @@ func TestInnocent(t *testing.T) { again.Do(func() { Alloc(16) }); time.Sleep(30 
 func TestWaits(t *testing.T) { time.Sleep(300 * time.Millisecond) }`})
 	p.test(findings, "", "FAIL: TestLate", "1 with findings, 0 not", "Kept to the end, 20 B in all")
 	p.expect(findings, []string{"ONCE=1"}, []string{p.tool, "test"}, "TestLate: it failed when it was repeated")
+}
+
+func TestCacheOnAWorkersLineHidesNothing(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("flag"; "sync"; "testing"; "time")
+var late, size = flag.Bool("late", false, ""), flag.Int64("size", 16, "")
+var sizes, done = make(chan int64), make(chan bool)
+func init() { go func() { for n := range sizes { Alloc(n); done <- true } }() }
+func alloc(n int64) { sizes <- n; <-done }
+var once sync.Once
+var runs int
+func TestLate(t *testing.T) { if *late { time.AfterFunc(50 * time.Millisecond, func() { alloc(1024) }) } }
+func TestCache(t *testing.T) {
+	once.Do(func() { alloc(*size) })
+	if runs++; *late { time.Sleep(150 * time.Millisecond) } else if runs%2 == 0 { alloc(2048) }
+}`})
+	p.test(findings, "-late", "FAIL: TestLate", "1 with findings, 0 not", "Kept to the end, 16 B in all")
+	p.test(clean, "-update")
+	p.test(findings, "-size=32", "keeps 32 B, and its record is 16 B")
 }
 
 func TestManySuspectsAreAllRepeated(t *testing.T) {

@@ -108,18 +108,21 @@ func TestMain(m *testing.M) {
 	switch how {
 	case "exec": syscall.Exec(os.Args[0], os.Args, os.Environ())
 	case "bare": syscall.Exec(os.Args[0], os.Args, []string{"GPUMEM_DEVICE=sim"})
-	case "child":
+	case "child", "both":
 		cmd := exec.Command(os.Args[0], os.Args[1:]...)
 		cmd.Stdout = os.Stdout
 		cmd.Run()
-		os.Exit(cmd.ProcessState.ExitCode())
+		if how == "child" { os.Exit(cmd.ProcessState.ExitCode()) }
+		leaks = false
 	}
 	m.Run()
 }
-func TestLeak(t *testing.T) { Alloc(8) }`})
+var leaks = true
+func TestLeak(t *testing.T) { if GPU(); leaks { Alloc(8) } }`})
 	command := []string{p.tool, "test"}
 	p.expect(findings, []string{"HOW=exec"}, command, "FAIL: TestLeak", "repeated 8 times")
 	p.expect(findings, []string{"HOW=child"}, command, "FAIL: TestLeak", "repeated 8 times")
+	p.expect(nothingMeasured, []string{"HOW=both"}, command, "in several processes")
 	p.expect(nothingMeasured, []string{"HOW=bare"}, command, "replaced itself before its first test")
 }
 

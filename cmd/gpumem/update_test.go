@@ -151,6 +151,14 @@ func TestD(t *testing.T) { recent(2 + *extra) }`})
 	p.test(clean, "-update -shuffle=1")
 	omits(t, p.recorded(), "spare")
 	p.test(clean, "")
+
+	p.Write("more_test.go", `package model
+import "testing"
+func TestStartsCold(t *testing.T) { get(1000); get(2000) }
+func TestAdds(t *testing.T) { get(4000) }
+func TestResets(t *testing.T) { purge(); get(10) }`)
+	p.test(clean, "-update")
+	cudatest.Contains(t, p.recorded(), "sim spare-bytes 7302\n") // 7000 in the place of 10, as well
 }
 
 func TestCacheMayBeFilledByATestThatCannotBeRepeated(t *testing.T) {
@@ -186,6 +194,8 @@ func TestProbes(t *testing.T) { probe() }`})
 	p.test(clean, "-update")
 	p.test(clean, "-tries=3", "3 modules")
 	p.test(findings, "-another", "keeps 2 handles, and its record is 1 handle")
+	p.test(clean, "-update -tries=3")
+	cudatest.Contains(t, p.recorded(), "sim kept-handles 1\n", "sim spare-handles 2\n")
 }
 
 func TestKnownLeakMayVaryButHidesNothing(t *testing.T) {
@@ -199,7 +209,8 @@ func TestLeak(t *testing.T) {
 }`})
 	p.test(clean, "-update")
 	p.test(clean, "")
-	p.test(findings, "-first=1032", "the package keeps 1 KiB, and its record is 0 B")
+	p.test(clean, "-first=12")
+	p.test(findings, "-first=1056", "the package keeps 1 KiB, and its record is 0 B")
 }
 
 func TestPeakOnAWorkerBesideParallelTestsIsHeld(t *testing.T) {

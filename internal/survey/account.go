@@ -106,7 +106,7 @@ func (t *trial) unprovenMakers(l leftover) map[int]string {
 			reasons[test] = r.Spoiled
 		}
 	}
-	isExplained := t.repeats.haveSeen(l.Line, l.Tests) || t.lateRepeats.haveSeen(l.Line, l.earlierTests())
+	isExplained := t.repeats.explain(l, l.Tests) || t.lateRepeats.explain(l, l.earlierTests())
 	for _, earlier := range l.Earlier {
 		if r := t.lateRepeats[earlier.Test]; r.isSpoiled() && (earlier.Starter || !isExplained) {
 			reasons[earlier.Test] = r.Spoiled
@@ -124,10 +124,17 @@ func (r *repeat) lessLeak(line string, left ledger.Amount, runs int) ledger.Amou
 	if r.accounted == nil {
 		r.accounted = map[string]ledger.Amount{}
 	}
-	each, done := r.Grown[line], r.accounted[line]
+	rate, done := r.Grown[line], r.accounted[line]
+	each := rate.Most
+	if !rate.InEveryRun && !rate.SizeVaries && left.Bytes < each.Bytes {
+		return left // the run was one that did not leak
+	}
+	if rate.SizeVaries && left.Count <= each.Count*runs {
+		each.Bytes *= 2 // the run's may be the largest of all
+	}
 	taken := ledger.Amount{
 		Count: min(left.Count, each.Count*runs-done.Count),
-		Bytes: min(left.Bytes, each.Bytes*int64(runs)-done.Bytes),
+		Bytes: min(left.Bytes, max(each.Bytes*int64(runs)-done.Bytes, 0)),
 	}
 	r.accounted[line] = done.Plus(taken)
 	return ledger.Amount{Count: left.Count - taken.Count, Bytes: left.Bytes - taken.Bytes}

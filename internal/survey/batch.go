@@ -77,8 +77,7 @@ func (s *supervisor) repeatInOneProcess(batch []suspect, hadRunners bool) []*rep
 		if err != nil {
 			r.Spoiled = "its repeat did not start: " + err.Error()
 		}
-		// What a test leaves before it skips is judged like any other, if it skipped there in the run too.
-		if slices.Contains(skipped, sus.Test.Name) && !sus.skipped {
+		if slices.Contains(skipped, sus.Test.Name) {
 			r = &repeat{Runs: r.Runs, Spoiled: skippedInRepeat}
 		}
 		all = append(all, r)
@@ -140,7 +139,7 @@ func (s *supervisor) repeatArgs(batch []suspect) []string {
 	return slices.Insert(args, at, ours...)
 }
 
-// skippedTests reads a repeat's output, and returns the top-level tests in which anything skipped.
+// skippedTests reads a repeat's output, and returns the top-level tests in which a subtest skipped.
 func skippedTests(path string) (tests []string) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -150,8 +149,9 @@ func skippedTests(path string) (tests []string) {
 	for lines := bufio.NewReader(file); err == nil; {
 		var line string
 		line, err = lines.ReadString('\n')
-		if _, rest, found := strings.Cut(line, "\x16--- SKIP: "); found {
-			tests = appendNew(tests, rest[:strings.IndexAny(rest+" ", "/ ")])
+		_, name, _ := strings.Cut(line, "\x16--- SKIP: ")
+		if test, _, isSubtest := strings.Cut(name, "/"); isSubtest {
+			tests = appendNew(tests, test)
 		}
 	}
 	return tests

@@ -2,6 +2,7 @@ package survey
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ func (r *recorder) writeEnding(final bool, patience time.Duration) {
 		return // a test is ending the process
 	}
 	e := &ending{
-		Final: final, Gauged: isGauged(), Strict: env.Strict(), Updating: env.Updating(),
+		PID: os.Getpid(), Final: final, Gauged: isGauged(), Strict: env.Strict(), Updating: env.Updating(),
 		Benchmarked: goruntime.TestFlag("test.bench")+goruntime.TestFlag("test.fuzz") != "",
 		Selection:   check.Selection(), StoreDir: check.Store().Dir,
 		Reordered: r.overlapped || !slices.Contains([]string{"", "off"}, goruntime.TestFlag("test.shuffle")),

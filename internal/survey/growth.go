@@ -1,7 +1,6 @@
 package survey
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/known"
@@ -34,21 +33,28 @@ func (l levels) firstLater() int { return len(l)/2 + 1 }
 
 // leaks is the rule for what the program itself asked for: a later run added an allocation.
 // A buffer that is only replaced may be larger by chance, so that has to happen in every one of them,
-// unless it doubles.
+// unless it grows like a slice.
 func (l levels) leaks() bool {
 	trend := verdict.TrendOf(l.rises(countOf), len(l))
 	filledUp := trend.First == 1 && trend.Shape == verdict.LevelledOff
-	return trend.Last >= l.firstLater() && !filledUp || l.risesInEveryLaterRun(bytesOf) || l.keepsDoubling()
+	return trend.Last >= l.firstLater() && !filledUp || l.risesInEveryLaterRun(bytesOf) || l.growsLikeASlice()
 }
 
-// keepsDoubling is for a buffer that grows like a slice: it never shrinks, and is enlarged ever more seldom.
-func (l levels) keepsDoubling() bool {
-	bySize := func(a, b ledger.Amount) int { return cmp.Compare(a.Bytes, b.Bytes) }
-	if len(l.rises(bytesOf)) < ledger.TellingRuns || !slices.IsSortedFunc(l, bySize) {
-		return false
+// growsLikeASlice is for a buffer that never shrinks, and is enlarged ever more seldom, each time by more.
+func (l levels) growsLikeASlice() bool {
+	var steps int
+	var lastStep int64
+	for i := 1; i < len(l); i++ {
+		step := l[i].Bytes - l[i-1].Bytes
+		if step == 0 {
+			continue
+		}
+		if step < lastStep+lastStep/4 || l[i].Count != l[0].Count {
+			return false
+		}
+		steps, lastStep = steps+1, step
 	}
-	isOneBuffer := l[len(l)-1].Count == l[0].Count
-	return isOneBuffer && l[len(l)-1].Bytes >= 2*l[l.firstLater()-2].Bytes
+	return steps >= ledger.TellingRuns && l[len(l)-1].Bytes > l[l.firstLater()-2].Bytes
 }
 
 // outgrowsExcuse is the rule for what a library keeps for itself, which comes on demand, long after a first run.
@@ -87,6 +93,25 @@ func (l levels) typicalRise(forRecord bool) (run int, rise ledger.Amount) {
 		run = rising[0]
 	}
 	return run, riseIn(run)
+}
+
+// rate is for levels that leak.
+func (l levels) rate() rate {
+	_, most := l.typicalRise(true)
+	r := rate{Most: most, InEveryRun: true}
+	counts, bytes := l.rises(countOf), l.rises(bytesOf)
+	for run := l.firstLater(); run <= len(l); run++ {
+		r.InEveryRun = r.InEveryRun && counts[run]+bytes[run] > 0
+		r.SizeVaries = r.SizeVaries || bytes[run] > 0 && bytes[run] != most.Bytes
+	}
+	return r
+}
+
+func (l levels) highest() (most ledger.Amount) {
+	for _, level := range l {
+		most = ledger.Amount{Count: max(most.Count, level.Count), Bytes: max(most.Bytes, level.Bytes)}
+	}
+	return most
 }
 
 // lineGrowth is one line in a repeat.

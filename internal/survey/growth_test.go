@@ -40,7 +40,8 @@ func TestWhatStillGrowsInTheLaterRunsIsALeak(t *testing.T) {
 
 func TestReplacedBufferLeaksOnlyIfItGoesOnGrowing(t *testing.T) {
 	for sizes, want := range map[string]bool{
-		"12345678": true, "12448888": true, "31415926": false, "12345677": false, "11118888": false, "12418888": false,
+		"12345678": true, "12448888": true, "23559999": true,
+		"13348888": false, "12488888": false, "31415926": false, "12345677": false, "11118888": false, "12418888": false,
 	} {
 		l := levelsOf(sizes)
 		for i := range l {

@@ -70,7 +70,8 @@ func takeOrder() (path string) {
 		return ""
 	}
 	args := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", os.Args[1:])))
-	if isPassedOn && (forArgs != args || anyBegan(readJournal(filepath.Join(filepath.Dir(path), journalName)))) {
+	isOfATest := len(stillRunning(readJournal(filepath.Join(filepath.Dir(path), journalName)))) > 0
+	if isPassedOn && (forArgs != args || isOfATest) {
 		_ = os.Unsetenv(orderVariable) // the name is valid
 		return ""
 	}

@@ -47,7 +47,6 @@ type suspect struct {
 
 	// The supervisor's own.
 	index      int  // in ending.Tests
-	skipped    bool // in the run
 	mayOutlast bool // its work may go on after it, and would seem to be the next suspect's
 }
 
@@ -62,6 +61,7 @@ type event struct {
 
 // ending is what the run knows once its tests have ended.
 type ending struct {
+	PID       int
 	Final     bool // TestMain has ended too
 	Tests     []testRecord
 	Outside   result // what is no one test's
@@ -130,12 +130,19 @@ type repeat struct {
 	Test      testID
 	Runs      int
 	Spoiled   string                   // why they prove nothing, or ""
-	Seen      []string                 // the lines that left something
-	Grown     map[string]ledger.Amount // those that leak, and the most that one run added
+	Seen      map[string]ledger.Amount // the most that each line had alive after a run
+	Grown     map[string]rate          // the lines that leak
 	Judgement *judgement
 	Peaks     []peak // of each run
 
 	accounted map[string]ledger.Amount // the supervisor's own; see lessLeak
+}
+
+// rate is how a line leaks in the later runs of a repeat.
+type rate struct {
+	Most       ledger.Amount // in one run
+	InEveryRun bool
+	SizeVaries bool
 }
 
 // isSpoiled is false for nil, which is a test that needed no repeat.

@@ -164,7 +164,7 @@ func (s *suspectRuns) endRun(t *testing.T, c *check.Check, older goruntime.Censu
 	switch {
 	case t.Failed() || len(o.Faults) > 0:
 		s.Spoiled = "it failed when it was repeated"
-	case t.Skipped() && placeOfSkip() != s.SkippedAt:
+	case t.Skipped() && placeOfSkip() != s.SkippedAt: // what it leaves before its usual skip is judged
 		s.Spoiled = skippedInRepeat
 	case leaks.Precision == outcome.Unknown && !mayHaveMadeTheContext:
 		s.Spoiled = "its repeat could not be measured"
@@ -261,18 +261,18 @@ func (s *suspectRuns) conclude(plan check.Plan) {
 		return
 	}
 	var leaks, following []ledger.Holding
-	s.Grown = map[string]ledger.Amount{}
+	s.Seen, s.Grown = map[string]ledger.Amount{}, map[string]rate{}
 	for name, line := range s.leaking() {
 		holdings := line.inOneRun(env.Updating())
-		_, s.Grown[name] = line.typicalRise(true)
+		s.Grown[name] = line.rate()
 		if line.comesWithLeak {
 			following = append(following, holdings...)
 		} else {
 			leaks = append(leaks, holdings...)
 		}
 	}
-	for key := range s.lines {
-		s.Seen = append(s.Seen, key.line)
+	for key, line := range s.lines {
+		s.Seen[key.line] = s.Seen[key.line].Plus(line.highest())
 	}
 	o := s.outcomes[s.runs-1]
 	if o.Gauge != nil && s.gauged.leaks() {

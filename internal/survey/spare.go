@@ -22,14 +22,15 @@ var spareOf = map[string]baseline.Key{
 type cache struct {
 	remaining, replaced map[*ledger.Scope]int64 // by the test that made it
 	purged              int64                   // freed by a test that put nothing in its place
+	room                int                     // the most tests whose entries it has held at once, as far as that shows
 }
 
-// spare takes the cache to have room for as many tests' entries as it has now, and fills that with the largest.
+// spare is how much more the cache would hold with the largest entries in it, and with no purge.
 func (c *cache) spare() int64 {
 	entries := slices.AppendSeq(slices.Collect(maps.Values(c.remaining)), maps.Values(c.replaced))
 	slices.SortFunc(entries, func(a, b int64) int { return cmp.Compare(b, a) })
 	spare := c.purged
-	for _, n := range entries[:min(max(len(c.remaining), 1), len(entries))] {
+	for _, n := range entries[:min(max(len(c.remaining), c.room), len(entries))] {
 		spare += n
 	}
 	for _, n := range c.remaining {
@@ -67,14 +68,23 @@ func spareFigures(evicted []ledger.Evicted, remnants []ledger.Remnant) baseline.
 			caches[key].remaining[rem.Tests[0]] += n
 		}
 	}
+	type eviction struct {
+		*cache
+		during *ledger.Scope
+	}
+	makers := map[eviction][]*ledger.Scope{}
 	for _, e := range evicted {
 		key, n := keptFigure(e.Site.UsersFunction(), e.IsHandle, e.Amount)
 		c := caches[key]
+		atOnce := eviction{c, e.During}
+		makers[atOnce] = appendNew(makers[atOnce], e.Test)
 		_, hasReplaced := c.replaced[e.During]
 		_, hasRemaining := c.remaining[e.During]
 		if e.ByTest && !hasReplaced && !hasRemaining {
 			c.replaced[e.Test] -= n
 			c.purged += n
+		} else {
+			c.room = max(c.room, len(makers[atOnce]))
 		}
 	}
 

@@ -1,10 +1,10 @@
 package survey
 
 import (
-	"slices"
 	"time"
 
 	"github.com/gpumem/gpumem/internal/baseline"
+	"github.com/gpumem/gpumem/internal/ledger"
 )
 
 // This file chooses the suspects.
@@ -12,11 +12,16 @@ import (
 // repeats holds the repeat of each suspect, by its place in ending.Tests.
 type repeats map[int]*repeat
 
-// haveSeen reports whether a line left anything in the repeat of one of these tests.
-func (all repeats) haveSeen(line string, tests []int) bool {
-	return slices.ContainsFunc(tests, func(test int) bool {
-		return all[test] != nil && slices.Contains(all[test].Seen, line)
-	})
+// explain reports whether the repeats of some tests left as much as a leftover has, on its line.
+// Less is not enough, since all that a worker makes has one line.
+func (all repeats) explain(l leftover, tests []int) bool {
+	var seen ledger.Amount
+	for _, test := range tests {
+		if all[test] != nil {
+			seen = seen.Plus(all[test].Seen[l.Line])
+		}
+	}
+	return seen.Count > 0 && seen.Count >= l.Count && seen.Bytes >= l.Bytes
 }
 
 // lateSuspectsOf is for the leftovers that the first repeats did not bring back.
@@ -26,7 +31,7 @@ func (s *supervisor) lateSuspectsOf(e *ending, first repeats) map[int]*suspect {
 	suspects := map[int]*suspect{}
 	for _, l := range e.Leftovers {
 		for _, earlier := range l.Earlier {
-			if first.haveSeen(l.Line, l.Tests) || e.Tests[earlier.Test].Failed {
+			if first.explain(l, l.Tests) || e.Tests[earlier.Test].Failed {
 				continue
 			}
 			sus := s.suspectIn(suspects, e, earlier.Test)
@@ -87,7 +92,7 @@ func (s *supervisor) suspectIn(suspects map[int]*suspect, e *ending, test int) *
 		}
 		suspects[test] = &suspect{
 			Test: record.ID, Most: most, Took: record.Took,
-			SkippedAt: record.SkippedAt, skipped: record.Skipped, index: test,
+			SkippedAt: record.SkippedAt, index: test,
 		}
 	}
 	return suspects[test]

@@ -33,11 +33,13 @@ type trial struct {
 // judgePackage returns a result for each test, and first one for the package.
 func (s *supervisor) judgePackage(run exit) (results []result) {
 	var e *ending
+	var pids []int
 	path := filepath.Base(render.PackageDir)
 	for _, event := range run.events {
 		path = cmp.Or(event.Package, path)
 		if event.Ending != nil && (len(event.Ending.Tests) > 0 || !anyBegan(run.events)) {
 			e = event.Ending
+			pids = appendNew(pids, e.PID)
 		}
 	}
 	var hasDied bool
@@ -51,6 +53,10 @@ func (s *supervisor) judgePackage(run exit) (results []result) {
 	for i := range results {
 		r := &results[i]
 		r.Package = path
+		if len(pids) > 1 && r.Test != "" {
+			r.Doubts = append(r.Doubts, "TestMain ran the tests in several processes, and only the last is judged; "+
+				"run the command once for each")
+		}
 		if isStrict && len(r.Doubts) > 0 && !r.fails() && !hasDied {
 			r.Strict = true
 			r.addReport(render.Error(render.Unmeasured(r.Doubts...), true))

@@ -14,12 +14,19 @@ func (t *trial) recordPackage(parts, recorded baseline.Figures) {
 	now := withTotals(parts)
 	limits := t.limitsOf(recorded)
 	exceeds := slices.ContainsFunc(now.Keys(), func(k baseline.Key) bool { return k.IsLimit() && now[k] > limits[k] })
+	spares := baseline.Figures{}
+	maps.Copy(spares, t.Spare)
+	for _, l := range t.kept {
+		if l.IsOwnModule { // they count once, and in another order each may have a stack of its own
+			spares[spareOf[baseline.KeptHandles]] += int64(l.Count - 1)
+		}
+	}
 	for _, total := range keptTotals {
 		spare := spareOf[total.Name]
 		if t.Reordered { // so a run in order may need it too
-			now[total] += t.Spare[spare]
-		} else if t.Spare[spare] > 0 {
-			now[spare] = t.Spare[spare]
+			now[total] += spares[spare]
+		} else if spares[spare] > 0 {
+			now[spare] = spares[spare]
 		}
 	}
 	own := baseline.OfPackage(t.Selection, t.Outside.Simulated)
