@@ -74,6 +74,24 @@ func TestCache(t *testing.T) {
 	}
 }
 
+func TestSpoiledSuspectGetsOnlyOneMoreTry(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("os"; "testing")
+func skips(t *testing.T) {
+	Alloc(1)
+	runs, _ := os.ReadFile(t.Name())
+	os.WriteFile(t.Name(), append(runs, 'x'), 0o666)
+	t.Run("sub", func(t *testing.T) { t.SkipNow() })
+}
+func TestA(t *testing.T) { skips(t) }
+func TestB(t *testing.T) { skips(t) }
+func TestC(t *testing.T) { skips(t) }`})
+	p.test(findings, "", "3 with findings")
+	if got := len(cudatest.Must(os.ReadFile(filepath.Join(p.Dir, "TestC")))); got != 1+8+8 {
+		t.Errorf("it ran %d times", got)
+	}
+}
+
 func TestLeakDoesNotFillTheCard(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": `package model
 import "testing"

@@ -31,6 +31,7 @@ func (s *supervisor) repeatEach(e *ending, suspects map[int]*suspect) repeats {
 				sus.Most -= r.Runs
 			}
 			if r.Spoiled != "" && i > 0 && (r.Runs == 0 || sus.Most >= leastRuns) {
+				sus.goesFirst = sus.goesFirst || r.Runs > 0
 				again = append(again, sus)
 			} else {
 				all[sus.index] = r
@@ -44,11 +45,11 @@ func (s *supervisor) repeatEach(e *ending, suspects map[int]*suspect) repeats {
 // nextBatch returns the first few suspects, which can share a process.
 func nextBatch(waiting []suspect) []suspect {
 	const most = 64 // each run of one calls all the others, so the cost is the square of this
-	batch := waiting[:min(len(waiting), most)]
-	if last := slices.IndexFunc(batch, func(sus suspect) bool { return sus.mayOutlast }); last >= 0 {
-		return batch[:last+1]
+	n := 1
+	for n < min(len(waiting), most) && !waiting[n-1].mayOutlast && !waiting[n].goesFirst {
+		n++
 	}
-	return batch
+	return waiting[:n]
 }
 
 const skippedInRepeat = "it skipped, or a subtest did, when it was repeated"

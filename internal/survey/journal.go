@@ -48,6 +48,7 @@ type suspect struct {
 	// The supervisor's own.
 	index      int  // in ending.Tests
 	mayOutlast bool // its work may go on after it, and would seem to be the next suspect's
+	goesFirst  bool // in its process, since it has been spoiled after others
 }
 
 // event is one line of a journal. A child may die at any time, so it writes each as it happens.
