@@ -123,7 +123,7 @@ func TestLeak(t *testing.T) { if GPU(); leaks { Alloc(8) } }`})
 	p.expect(findings, []string{"HOW=exec"}, command, "FAIL: TestLeak", "repeated 8 times")
 	p.expect(findings, []string{"HOW=child"}, command, "FAIL: TestLeak", "repeated 8 times")
 	p.expect(nothingMeasured, []string{"HOW=both"}, command, "in several processes")
-	p.expect(nothingMeasured, []string{"HOW=bare"}, command, "replaced itself before its first test")
+	p.expect(nothingMeasured, []string{"HOW=bare"}, command, "no test was seen to run")
 }
 
 func TestSuiteThatOnlySkipsHasMeasuredNothing(t *testing.T) {
@@ -177,6 +177,7 @@ func TestLeak(t *testing.T) { model.Alloc(8) }`
 	p.test(findings, "", "FAIL: TestLeak", "Kept to the end, 3 B in all")
 	p.Write("model_test.go", strings.Replace(source, "Free(p); os.Exit", "Free(p); exit", 1))
 	p.test(findings, "-count=2", "FAIL: TestLeak", "Kept to the end, 7 B in all") // no hook sees that exit
+	omits(t, p.test(nothingMeasured, "-run=None"), "Could not measure")
 }
 
 const withRunner = `package model

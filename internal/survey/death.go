@@ -44,9 +44,9 @@ func withoutEnding(run exit, running []string) []result {
 	case len(run.events) == 0 && run.succeeded():
 		outside.Doubts = []string{"the test binary did not get the variable " + orderVariable +
 			"; have -exec pass it on"}
-	case !anyBegan(run.events) && run.succeeded():
-		outside.Doubts = []string{"the test binary exited or replaced itself before its first test; " +
-			"have TestMain return, and if it starts the binary again, keep its arguments and variables"}
+	case !anyBegan(run.events) && run.succeeded(): // no doubt, since -run may only have matched nothing
+		outside.Notes = []string{"no test was seen to run; " +
+			"if TestMain starts the binary again, it has to keep the arguments and the variables"}
 	}
 	results := []result{outside}
 	var seen []testID
