@@ -93,6 +93,12 @@ func MaxFootprint(limit Bytes) Option {
 	return option{"MaxFootprint", inBlocks, atLeast(0, limit), most(outcome.FootprintPeak, int64(limit))}
 }
 
+// MaxPinned is the most pinned host memory, allocated or registered, that the block's own allocations may hold at once.
+// A pinned tensor of libtorch's counts as what its pool takes for it, which is rounded up.
+func MaxPinned(limit Bytes) Option {
+	return option{"MaxPinned", inBlocks, atLeast(0, limit), most(outcome.PinnedPeak, int64(limit))}
+}
+
 // MaxAllocs is the most device allocations that any one run may make. ggml's scratch counts only for the peak.
 func MaxAllocs(limit int) Option {
 	return option{"MaxAllocs", inBlocks, atLeast(0, limit), most(outcome.Allocs, int64(limit))}

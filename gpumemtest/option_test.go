@@ -16,6 +16,7 @@ func TestBadOptionsAreErrors(t *testing.T) {
 		{nil, "option 1 is nil"},
 		{gpumemtest.MaxLeak(-1), "MaxLeak: -1 is out of range; pass 0 or more"},
 		{gpumemtest.MaxPeak(-1), "MaxPeak"},
+		{gpumemtest.MaxPinned(-1), "MaxPinned"},
 		{gpumemtest.MaxAllocs(-1), "MaxAllocs"},
 		{gpumemtest.MaxAllocBytes(-1), "MaxAllocBytes"},
 		{gpumemtest.MaxCopied(-1), "MaxCopied"},

@@ -8,7 +8,9 @@ import (
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
-var allocationFigures = []outcome.Figure{outcome.Peak, outcome.Allocs, outcome.AllocBytes, outcome.Totals}
+var allocationFigures = []outcome.Figure{
+	outcome.Peak, outcome.PinnedPeak, outcome.Allocs, outcome.AllocBytes, outcome.Totals,
+}
 
 // addDoubts adds those that depend on the plan or the test, whichever the source.
 func (c *Check) addDoubts() {
@@ -41,4 +43,5 @@ func (c *Check) addDoubts() {
 		o.Degrade(outcome.Unknown, o.Pending, outcome.Leaks)
 	}
 	c.doubtPools()
+	c.doubtPinnedPools()
 }

@@ -63,7 +63,7 @@ func (p *Plan) scopeConfig(gauged bool) ledger.Config {
 	config := ledger.Config{
 		Name: p.Name, Main: p.WholeSuite, WholeTest: p.WholeTest, OwnGoroutines: p.OwnGoroutines, Streams: p.Streams,
 		LeaksOnly: p.ToTheEnd && p.OnlyLeaks() && !p.WholeTest, Overlap: gauged,
-		ManyRuns: p.Runs >= ledger.TellingRuns,
+		ManyRuns: p.Runs >= ledger.TellingRuns, LimitsPinned: p.Asks(outcome.PinnedPeak),
 	}
 	if p.Test != nil { // or the interface would hold a nil pointer
 		config.Test = p.Test

@@ -65,6 +65,7 @@ const (
 	BlocksOffStreams
 	BlocksOfThreads
 	PinnedPool
+	PinnedReused
 	SlabCounted
 	SlabGrowth
 

@@ -27,6 +27,8 @@ type Library struct {
 	Pools []Pool // in the allocator's file
 	// Scratch says that its pools hold only what one call gives back, so they can hide a peak and never a leak.
 	Scratch bool
+	// HidesPinned says that it also has a pool of pinned memory, which has no hooks.
+	HidesPinned bool
 
 	Switch string     // what to do if the pools cannot be hooked
 	Env    []Variable // those that switch the pools off

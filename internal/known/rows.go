@@ -26,6 +26,7 @@ var libtorch = &Library{
 			{Role: Asks, Function: "_Z" + torchClass + "21raw_alloc_with_streamEmP11CUstream_st", SizeAt: 1},
 		},
 	}},
+	HidesPinned: true,
 	Switch: "set PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync or PYTORCH_NO_CUDA_MEMORY_CACHING=1 " +
 		"before the test binary starts",
 	Env: []Variable{

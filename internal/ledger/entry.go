@@ -63,9 +63,11 @@ func (e *entry) isWorthReclaiming(s *Scope) bool {
 	return !e.tornDown && (isOwn || s.mayBeGrowth(e))
 }
 
-// countsFor reports whether the entry is in the figures of a scope that it is charged to.
+// countsFor reports whether the entry is in the figures of a scope that it is charged to. The one overhead that
+// counts is a slab of a pinned pool with no hooks: it is all that shows of that pool's blocks, so it is in PinnedPeak.
 func (e *entry) countsFor(s *Scope) bool {
-	return s.depth > e.warmDepth && e.seq > s.start && !e.isOverhead() && s.countsStream(e.stream, e.seq)
+	isCounted := !e.isOverhead() || e.use == known.PinnedSlab
+	return isCounted && s.depth > e.warmDepth && e.seq > s.start && s.countsStream(e.stream, e.seq)
 }
 
 // mayBeAnothers reports whether an entry that is charged to s may be for a test outside it.

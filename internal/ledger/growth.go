@@ -41,6 +41,9 @@ func (l *Ledger) NextRun(s *Scope) {
 	defer l.mu.Unlock()
 	l.accrue(s)
 	s.endRun()
+	if s.config.LimitsPinned && s.usage.Runs == 0 {
+		l.notePinnedSlabs(s)
+	}
 	s.usage.Runs++
 	s.countRunStart()
 	s.runStarts = append(s.runStarts, l.clock)

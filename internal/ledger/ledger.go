@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/goruntime"
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
@@ -118,13 +119,20 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 	if o.scope.isOpen() {
 		o.scope.hold(e)
 	}
+	if e.use == known.PinnedSlab {
+		l.pinnedSlabTaken(e, o)
+	}
 	if e.isOverhead() {
 		l.markSharedOverhead(e, o.group)
 		return e
 	}
 	var work Tally
-	if kind.OnDevice() && kind != Scratch {
+	switch {
+	case kind == Scratch, kind.IsHandle():
+	case kind.OnDevice():
 		work.Allocated.add(size)
+	default:
+		work.pinned = size
 	}
 	l.tallyUncertain(o, work)
 	if o.group != nil {
@@ -231,7 +239,7 @@ func (l *Ledger) leaveDevice(e *entry) {
 	}
 	e.offDevice = true
 	l.addHeld(e, -1)
-	if !e.kind.OnDevice() {
+	if e.kind.IsHandle() {
 		return
 	}
 	l.clock++

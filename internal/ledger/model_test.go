@@ -46,6 +46,8 @@ type block struct {
 	runs     []Amount
 	peak     int64
 	pinned   int64
+
+	pinnedPeak int64
 }
 
 type model struct {
@@ -120,6 +122,8 @@ func (m *model) alloc(t *rapid.T) {
 		}
 		inPeak := func(r *record) bool { return r.kind.OnDevice() && !r.torn && slices.Contains(r.counted, b) }
 		b.peak = max(b.peak, m.sum(inPeak).Bytes)
+		inPinnedPeak := func(r *record) bool { return r.kind == Pinned && !r.torn && slices.Contains(r.counted, b) }
+		b.pinnedPeak = max(b.pinnedPeak, m.sum(inPinnedPeak).Bytes)
 	}
 }
 
@@ -183,12 +187,12 @@ func (m *model) close(t *rapid.T) {
 
 	type figures struct {
 		total, worst, survivors, doubted Amount
-		peak, pinned                     int64
+		peak, pinned, pinnedPeak         int64
 	}
 	want := figures{
 		survivors: m.sum(func(r *record) bool { return !r.doubted && slices.Contains(r.judges, b) }),
 		doubted:   m.sum(func(r *record) bool { return r.doubted && slices.Contains(r.judges, b) }),
-		peak:      b.peak, pinned: b.pinned,
+		peak:      b.peak, pinned: b.pinned, pinnedPeak: b.pinnedPeak,
 	}
 	for _, run := range b.runs {
 		want.total = want.total.Plus(run)
@@ -197,16 +201,17 @@ func (m *model) close(t *rapid.T) {
 	r := m.ledger.Close(b.scope, judged)
 	own := slices.DeleteFunc(slices.Clone(r.Alive), func(h Holding) bool { return h.Shared })
 	shared := slices.DeleteFunc(r.Alive, func(h Holding) bool { return !h.Shared })
-	got := figures{r.Total.Allocated, r.Worst.Allocated, total(own), total(shared), r.Peak, r.Pinned}
+	got := figures{r.Total.Allocated, r.Worst.Allocated, total(own), total(shared), r.Peak, r.Pinned, r.PinnedPeak}
 	if got != want {
 		t.Fatalf("the ledger has %+v, the model %+v", got, want)
 	}
-	var atPeak int64
+	var atPeak, atPinnedPeak int64
 	for _, use := range r.Sites {
 		atPeak += use.AtPeak.Bytes
+		atPinnedPeak += use.AtPinnedPeak.Bytes
 	}
-	if atPeak != r.Peak {
-		t.Fatalf("the sites held %d at a peak of %d", atPeak, r.Peak)
+	if atPeak != r.Peak || atPinnedPeak != r.PinnedPeak {
+		t.Fatalf("the sites held %d and %d at peaks of %d and %d", atPeak, atPinnedPeak, r.Peak, r.PinnedPeak)
 	}
 	for _, r := range m.records {
 		if i := slices.Index(r.judges, b); i >= 0 {

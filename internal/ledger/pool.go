@@ -39,6 +39,8 @@ type pools struct {
 	slabSites map[*stack.Site]bool  // that have made a slab, and so make nothing else
 	unplaced  map[uintptr]bool      // addresses of blocks that lie in no entry
 	libraries map[*known.Library]*PoolState
+
+	pinnedSlabs map[*entry]bool // the live entries whose use is known.PinnedSlab
 }
 
 func newPools() pools {
@@ -50,6 +52,7 @@ func newPools() pools {
 		slabSites:    map[*stack.Site]bool{},
 		unplaced:     map[uintptr]bool{},
 		libraries:    map[*known.Library]*PoolState{},
+		pinnedSlabs:  map[*entry]bool{},
 	}
 }
 
@@ -175,6 +178,7 @@ func (l *Ledger) makeSlab(e *entry) {
 	if e.shared != nil {
 		e.shared.group.live -= e.sharedUnits()
 	}
+	delete(l.pinnedSlabs, e)
 	e.use = known.Slab
 	if len(l.withManyRuns) == 0 { // see markSharedOverhead
 		l.unmarkShared(e)
@@ -188,9 +192,14 @@ func (l *Ledger) uncount(e *entry) {
 			continue
 		}
 		inTime := s.cancel(e)
-		if !inTime && e.kind.OnDevice() {
+		if inTime {
+			continue
+		}
+		s.countFree(e, true)
+		if e.kind.OnDevice() {
 			s.usage.SlabCounted = true
-			s.countFree(e, true)
+		} else {
+			s.usage.PinnedCounted = true
 		}
 	}
 }

@@ -28,6 +28,7 @@ type Config struct {
 	LeaksOnly     bool             // nobody needs its counts
 	Overlap       bool             // tell whether an unrelated scope was running
 	ManyRuns      bool             // it will have enough measured runs to show growth
+	LimitsPinned  bool             // tell whether a library's pool may hide some of its pinned peak
 }
 
 // scopes is the ledger's index of open scopes. The root is in none of its maps.
@@ -45,6 +46,7 @@ type scopes struct {
 	warming         int // how many of them are warming up,
 	takingNoStrays  int // and take no strays
 	withManyRuns    []*Scope
+	limitingPinned  []*Scope
 }
 
 func newScopes() scopes {
@@ -106,6 +108,9 @@ func (l *Ledger) register(s *Scope) {
 	if s.config.ManyRuns {
 		l.withManyRuns = append(l.withManyRuns, s)
 	}
+	if s.config.LimitsPinned {
+		l.limitingPinned = append(l.limitingPinned, s)
+	}
 	l.lastHome = labelledHome{}
 	l.byLabel[s.label] = s
 	l.byGoroutine[s.goroutine] = append(l.byGoroutine[s.goroutine], s)
@@ -156,6 +161,9 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 	}
 	if s.config.ManyRuns {
 		l.withManyRuns = without(l.withManyRuns, s)
+	}
+	if s.config.LimitsPinned {
+		l.limitingPinned = without(l.limitingPinned, s)
 	}
 	l.lastHome = labelledHome{}
 	delete(l.byLabel, s.label)

@@ -7,7 +7,7 @@ package ledger
 type totals struct {
 	shared       Tally // the work of all groups
 	leftOut      Tally // the work that a scope which takes no strays may have asked for
-	leftOutCalls int   // of that work, with those for pinned memory and handles, which no Tally counts
+	leftOutCalls int   // of that work, with those for handles, which no Tally counts
 }
 
 func (t *totals) add(o ownership, work Tally) {
@@ -56,6 +56,7 @@ func (l *Ledger) finishCounts(s *Scope) {
 	s.endRun()
 
 	u := &s.usage
+	u.Peak, u.PinnedPeak = s.onDevice.peak, s.pinned.peak
 	u.WithShared = u.Counts
 	if s.config.LeaksOnly {
 		return
@@ -76,9 +77,11 @@ func (l *Ledger) finishCounts(s *Scope) {
 	u.WithShared.Total = u.Total.plus(more)
 	u.WithShared.Worst = u.Worst.plus(more.atMost(s.othersShared.Worst))
 	u.WithShared.Peak = u.Peak + min(uncharged.Peak, more.Allocated.Bytes)
+	u.WithShared.PinnedPeak = u.PinnedPeak + min(uncharged.Peak, more.pinned)
 
 	less := charged.Total.atMost(s.ownShared)
 	u.Total = u.Total.minus(less)
 	u.Worst = u.Worst.minus(less)
 	u.Peak = max(u.Peak-min(charged.Peak, less.Allocated.Bytes), 0)
+	u.PinnedPeak = max(u.PinnedPeak-min(charged.Peak, less.pinned), 0)
 }

@@ -45,8 +45,9 @@ func Sum(shares []Share) (bytes int64) {
 
 // These pick an amount for Shares.
 var (
-	AtPeak    = func(use SiteUse) Amount { return use.AtPeak }
-	Allocated = func(use SiteUse) Amount { return use.Allocated }
-	Copied    = func(use SiteUse) Amount { return use.Copied }
-	Finalized = func(use SiteUse) Amount { return use.Finalized }
+	AtPeak       = func(use SiteUse) Amount { return use.AtPeak }
+	AtPinnedPeak = func(use SiteUse) Amount { return use.AtPinnedPeak }
+	Allocated    = func(use SiteUse) Amount { return use.Allocated }
+	Copied       = func(use SiteUse) Amount { return use.Copied }
+	Finalized    = func(use SiteUse) Amount { return use.Finalized }
 )

@@ -30,10 +30,9 @@ type state struct {
 	othersShared Counts // shared work that is not, in the runs that have ended
 	runShared    Tally  // and in this run
 
-	recent window
-	run    Tally  // of this run so far
-	live   int64  // bytes on the device
-	peaks  uint64 // how often the peak has risen
+	recent           window
+	run              Tally // of this run so far
+	onDevice, pinned level
 
 	sites   rows[*stack.Site, SiteUse]
 	streams rows[uintptr, StreamUse]
@@ -118,14 +117,6 @@ func (s *state) siteRow(site *stack.Site) *SiteUse {
 	return s.sites.get(site)
 }
 
-// savePeakShare must come before a row's live amount changes, and before AtPeak is read.
-// Copying every row at each new peak would be slow, and a row that has not changed since still has its share.
-func (s *state) savePeakShare(row *SiteUse) {
-	if row.peaks != s.peaks {
-		row.AtPeak, row.peaks = row.live, s.peaks
-	}
-}
-
 // endAllocations ends a run for the figures that pass through the window.
 func (s *state) endAllocations() {
 	s.usage.addRun(Tally{Allocated: s.run.Allocated})
@@ -147,7 +138,7 @@ func (s *state) result() *Usage {
 	u.Contexts = s.contexts
 	u.FreedWarm = s.warmFrees != nil
 	for site, row := range s.sites.byKey {
-		s.savePeakShare(row)
+		row.AtPeak, row.AtPinnedPeak = s.onDevice.atPeak(&row.onDevice), s.pinned.atPeak(&row.pinned)
 		row.Site = site
 		u.Sites = append(u.Sites, *row)
 	}

@@ -21,14 +21,18 @@ func (a Amount) Plus(b Amount) Amount { return Amount{a.Count + b.Count, a.Bytes
 type Tally struct {
 	Allocated Amount
 	Copied    int64 // between host and device
+
+	pinned int64 // only in the totals of shared work, where it bounds that work's part of Counts.PinnedPeak
 }
 
-func (t Tally) plus(o Tally) Tally { return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied} }
+func (t Tally) plus(o Tally) Tally {
+	return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied, t.pinned + o.pinned}
+}
 
 // minus gives no figure below zero.
 func (t Tally) minus(o Tally) Tally {
 	allocated := Amount{t.Allocated.Count - o.Allocated.Count, t.Allocated.Bytes - o.Allocated.Bytes}
-	return Tally{allocated, t.Copied - o.Copied}.atLeast(Tally{})
+	return Tally{allocated, t.Copied - o.Copied, t.pinned - o.pinned}.atLeast(Tally{})
 }
 
 // atMost and atLeast bound each figure by itself.
@@ -38,14 +42,16 @@ func (t Tally) atLeast(o Tally) Tally {
 	return Tally{
 		Amount{max(t.Allocated.Count, o.Allocated.Count), max(t.Allocated.Bytes, o.Allocated.Bytes)},
 		max(t.Copied, o.Copied),
+		max(t.pinned, o.pinned),
 	}
 }
 
 // Counts is what budgets are about.
 type Counts struct {
-	Total Tally
-	Worst Tally // each figure from the run in which it was highest
-	Peak  int64
+	Total      Tally
+	Worst      Tally // each figure from the run in which it was highest
+	Peak       int64
+	PinnedPeak int64
 }
 
 func (c *Counts) addRun(run Tally) {
@@ -74,33 +80,35 @@ type Usage struct {
 	Timeline Timeline
 	Contexts []uintptr
 
-	Doubt         *doubt.Doubt // why any figure may be too low
-	CopyDoubt     *doubt.Doubt // why the copies may be wrong
-	Overlapped    bool         // an unrelated scope was running at some time
-	OthersCalled  bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
-	WasPaused     bool         // for some time it was taken to wait in t.Parallel
-	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
-	SlabCounted   bool         // a slab was recognised too late to take it out of the counts
-	LeftOut       Tally        // strays that it does not take
-	LeftWorkOut   bool         // there were some, if only of pinned memory or handles
-	AgeUnknown    bool         // a stray descends from its goroutine, and no census tells whether it started later
-	FreedWarm     bool         // a measured run freed something that its warm-up had kept
-	UnseenStreams []uintptr    // of Config.Streams
-	Misuses       []Misuse     // of a Layer
-	Pools         map[*known.Library]PoolState
-	UsedPool      bool  // one of the driver's
-	Primaries     []int // devices whose primary context it started
+	Doubt           *doubt.Doubt // why any figure may be too low
+	CopyDoubt       *doubt.Doubt // why the copies may be wrong
+	Overlapped      bool         // an unrelated scope was running at some time
+	OthersCalled    bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
+	WasPaused       bool         // for some time it was taken to wait in t.Parallel
+	Partial         bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
+	SlabCounted     bool         // a slab was recognised too late to take it out of the counts
+	PinnedCounted   bool         // and the same of a pinned one
+	LeftOut         Tally        // strays that it does not take
+	LeftWorkOut     bool         // there were some, if only of pinned memory or handles
+	AgeUnknown      bool         // a stray descends from its goroutine, and no census tells whether it started later
+	FreedWarm       bool         // a measured run freed something that its warm-up had kept
+	UnseenStreams   []uintptr    // of Config.Streams
+	Misuses         []Misuse     // of a Layer
+	Pools           map[*known.Library]PoolState
+	PinnedElsewhere *known.Library // its pinned pool had slabs that are not in PinnedPeak; only with Config.LimitsPinned
+	UsedPool        bool           // one of the driver's
+	Primaries       []int          // devices whose primary context it started
 
 	MisuseNotes
 }
 
 // SiteUse is what one call site did.
 type SiteUse struct {
-	Site                                 *stack.Site
-	Allocated, AtPeak, Finalized, Copied Amount
+	Site                         *stack.Site
+	Allocated, Finalized, Copied Amount
+	AtPeak, AtPinnedPeak         Amount
 
-	live  Amount
-	peaks uint64 // the scope's count of new peaks when AtPeak was saved
+	onDevice, pinned levelShare
 }
 
 // StreamUse is what happened on one stream.

@@ -1,6 +1,10 @@
 package ledger
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/known"
+)
 
 // That an allocation is a pool's slab shows only when the pool hands out a block of it, and a peak
 // cannot be taken back. So a scope's allocations and frees wait in a window before they are counted.
@@ -17,7 +21,9 @@ const (
 	deviceAlloc
 	scratchAlloc
 	pinnedAlloc
+	pinnedSlabAlloc
 	deviceFree
+	pinnedFree
 	runStart
 )
 
@@ -32,7 +38,7 @@ type event struct {
 }
 
 func (e *event) mayBeSlab() bool {
-	isAlloc := e.typ == deviceAlloc || e.typ == pinnedAlloc
+	isAlloc := e.typ == deviceAlloc || e.typ == pinnedAlloc || e.typ == pinnedSlabAlloc
 	return isAlloc && e.entry.isStill(e.seq) && !e.entry.kind.IsBlock()
 }
 
@@ -57,10 +63,13 @@ func (w *window) dropOldest() {
 
 func (s *state) countAlloc(e *entry, hasPools bool) {
 	typ := pinnedAlloc
-	if e.kind == Scratch {
+	switch {
+	case e.kind == Scratch:
 		typ = scratchAlloc
-	} else if e.kind.OnDevice() {
+	case e.kind.OnDevice():
 		typ = deviceAlloc
+	case e.use == known.PinnedSlab:
+		typ = pinnedSlabAlloc
 	}
 	*s.nextEvent(hasPools) = event{
 		typ: typ, entry: e, seq: e.seq, size: e.size, row: s.siteRow(e.site), stream: s.streams.get(e.stream),
@@ -68,7 +77,11 @@ func (s *state) countAlloc(e *entry, hasPools bool) {
 }
 
 func (s *state) countFree(e *entry, hasPools bool) {
-	*s.nextEvent(hasPools) = event{typ: deviceFree, size: e.size, row: s.siteRow(e.site)}
+	typ := pinnedFree
+	if e.kind.OnDevice() {
+		typ = deviceFree
+	}
+	*s.nextEvent(hasPools) = event{typ: typ, size: e.size, row: s.siteRow(e.site)}
 }
 
 func (s *state) countRunStart() {
@@ -124,13 +137,18 @@ func (s *state) apply(e *event) {
 		e.row.Allocated.add(e.size)
 		e.stream.Allocated.add(e.size)
 		s.run.Allocated.add(e.size)
-		s.changeLive(e.row, Amount{1, e.size})
+		s.changeOnDevice(e.row, Amount{1, e.size})
 	case scratchAlloc:
-		s.changeLive(e.row, Amount{1, e.size})
+		s.changeOnDevice(e.row, Amount{1, e.size})
 	case deviceFree:
-		s.changeLive(e.row, Amount{-1, -e.size})
+		s.changeOnDevice(e.row, Amount{-1, -e.size})
 	case pinnedAlloc:
 		s.usage.Pinned += e.size
+		s.pinned.change(&e.row.pinned, Amount{1, e.size})
+	case pinnedSlabAlloc:
+		s.pinned.change(&e.row.pinned, Amount{1, e.size})
+	case pinnedFree:
+		s.pinned.change(&e.row.pinned, Amount{-1, -e.size})
 	case runStart:
 		s.endAllocations()
 		s.usage.Timeline.markRun(int(e.run))
@@ -138,13 +156,7 @@ func (s *state) apply(e *event) {
 	}
 }
 
-func (s *state) changeLive(row *SiteUse, by Amount) {
-	s.savePeakShare(row)
-	row.live = row.live.Plus(by)
-	s.live += by.Bytes
-	if s.live > s.usage.Peak {
-		s.usage.Peak = s.live
-		s.peaks++
-	}
-	s.usage.Timeline.add(s.live)
+func (s *state) changeOnDevice(row *SiteUse, by Amount) {
+	s.onDevice.change(&row.onDevice, by)
+	s.usage.Timeline.add(s.onDevice.live)
 }

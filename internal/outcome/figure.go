@@ -23,6 +23,7 @@ const (
 	HeapLeaks
 	Traffic
 	FootprintPeak // of the footprint
+	PinnedPeak
 	Figures
 )
 
@@ -86,6 +87,7 @@ func (o *Outcome) SetUsage(u *ledger.Usage) {
 	}
 	sure, all := u.Counts, u.WithShared
 	set(Peak, sure.Peak, all.Peak)
+	set(PinnedPeak, sure.PinnedPeak, all.PinnedPeak)
 	set(Allocs, int64(sure.Worst.Allocated.Count), int64(all.Worst.Allocated.Count))
 	set(AllocBytes, sure.Worst.Allocated.Bytes, all.Worst.Allocated.Bytes)
 	set(Copied, sure.Worst.Copied, all.Worst.Copied)

@@ -88,6 +88,8 @@ var causes = [doubt.Causes]string{
 		"check it without OwnGoroutines, and not in parallel",
 	doubt.PinnedPool: "{library} took {bytes} for its pool of pinned memory, " +
 		"which has no switch and hides whether that is in use; empty that pool with ReclaimWith{warm}",
+	doubt.PinnedReused: "{library} may have served the block from pinned memory that its pool had already; " +
+		"empty that pool with ReclaimWith, and run no other test that uses it in parallel",
 	doubt.SlabCounted: "a pool's slab was allocated long before its first block, and was counted; " +
 		"fill the pool before the check{warm}",
 	doubt.SlabGrowth: "memory grew by {bytes}, and counters do not say how much of that is a pool's new slabs",

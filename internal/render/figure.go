@@ -46,6 +46,11 @@ var figures = [outcome.Figures]figureWords{
 		headline: "this process's device memory rose by %s",
 		advice:   "Free sooner, wait for a stream before allocating again on it, or raise the limit.",
 	},
+	outcome.PinnedPeak: {
+		limit: "MaxPinned", format: Bytes,
+		headline: "held %s of pinned host memory at once",
+		advice:   "Stage through a smaller buffer, free some of these sooner, or raise the limit.",
+	},
 	outcome.Totals:    {limit: "allocations", fields: []string{"Allocs", "Allocated", "Pinned"}},
 	outcome.Finalized: {limit: "ExplicitFree", fields: []string{"Finalized"}},
 	outcome.HeapLeaks: {limit: "DeviceHeap"},

@@ -74,6 +74,7 @@ type Budget struct {
 var Budgets = []Budget{
 	{outcome.Peak, false, ledger.AtPeak},
 	{outcome.FootprintPeak, false, ledger.AtPeak},
+	{outcome.PinnedPeak, false, ledger.AtPinnedPeak},
 	{outcome.Allocs, true, ledger.Allocated},
 	{outcome.AllocBytes, true, ledger.Allocated},
 	{outcome.Copied, true, ledger.Copied},

@@ -52,7 +52,8 @@ type rule struct {
 // so the user's word still holds, and with none it is a leak.
 //
 // The table reads ledger.Facts. The ledger acts on two of them itself: overhead and what a warm-up made are in no
-// budget (entry.countsFor), and unless they may be growth, reclaim does not wait for them (entry.isWorthReclaiming).
+// budget (but see entry.countsFor), and unless they may be growth, reclaim does not wait for them
+// (entry.isWorthReclaiming).
 var excuses = []rule{
 	{excuse: Slab, applies: isSlab, effect: Kept, unless: hidesItsBlocks, otherwise: InDoubt},
 	{excuse: LibrarysOwn, applies: isLibrarysOwn, effect: Kept},
