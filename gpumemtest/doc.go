@@ -24,8 +24,9 @@
 //   - The command "go tool gpumem test" covers packages that do not mention gpumem.
 //   - [TakeSnapshot] and [Diff] compare all that the process holds at two moments.
 //
-// With no [Option] a check means "no leak". [MaxPeak], [MaxAllocs], [MaxAllocBytes], [MaxCopied]
-// and [MaxFootprint] add budgets, and [Baseline] takes them from a file. For a library that fills
+// With no [Option] a check means "no leak". [MaxPeak], [MaxAllocs], [MaxAllocBytes], [MaxCopied], [MaxPinned]
+// and [MaxFootprint] add budgets, and [Baseline] takes some from a file. [Headroom] runs
+// the block as if the card were smaller. For a library that fills
 // a cache on first use, give Run [Warmup]; for one that has its own pool, see [NewPool].
 // The pools of libtorch, XLA (beneath GoMLX) and ggml (beneath llama.cpp) need nothing: each block counts.
 //

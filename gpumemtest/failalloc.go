@@ -10,7 +10,8 @@ import (
 // device and pinned memory, whichever library makes them, then once for each with that one
 // failing, and checks every run as Run would. A panic in f fails the test, and the other
 // runs go on. Other tests' allocations never fail. A tensor from the pool of libtorch or XLA
-// cannot be made to, so a block that takes one cannot be measured.
+// cannot be made to, so a block that takes one cannot be measured. If the process
+// dies of a failure, as it does in ggml's pool, its last output names that allocation.
 //
 // An allocation is known by its line and size, so their order may vary. f must make the same
 // ones in each run, at most 1,000, and must not fail the test for

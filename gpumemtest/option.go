@@ -114,6 +114,18 @@ func MaxCopied(limit Bytes) Option {
 	return option{"MaxCopied", inBlocks, atLeast(0, limit), most(outcome.Copied, int64(limit))}
 }
 
+// Headroom runs the block, warm-up included, as if each device had only this much free when the check began.
+// cuMemGetInfo and the device's total say so, also through the CUDA runtime, and an allocation that would not fit
+// gets the driver's out-of-memory error. That fails nothing by itself: a note lists the refusals, or says how much
+// room was left. Freeing older memory makes room, and a library's pool pays for its slabs, not for its blocks.
+//
+// Other tests' work sees the real card. Inside another check's Headroom, the tighter holds. NVML's figures do not
+// change, managed memory is never refused, and what the driver keeps out of sight is only noted.
+// FailEachAlloc does not take this option.
+func Headroom(free Bytes) Option {
+	return option{"Headroom", inRun | inCheck | inCheckMain, atLeast(0, free), most(outcome.Room, int64(free))}
+}
+
 // Warmup runs the block n times before measuring. What those runs keep is a note, and fails nothing.
 func Warmup(n int) Option {
 	return option{"Warmup", inRun | inFailEachAlloc, atLeast(0, n), func(p *check.Plan) { p.Warmup = n }}

@@ -17,6 +17,7 @@ func TestBadOptionsAreErrors(t *testing.T) {
 		{gpumemtest.MaxLeak(-1), "MaxLeak: -1 is out of range; pass 0 or more"},
 		{gpumemtest.MaxPeak(-1), "MaxPeak"},
 		{gpumemtest.MaxPinned(-1), "MaxPinned"},
+		{gpumemtest.Headroom(-1), "Headroom: -1 is out of range; pass 0 or more"},
 		{gpumemtest.MaxAllocs(-1), "MaxAllocs"},
 		{gpumemtest.MaxAllocBytes(-1), "MaxAllocBytes"},
 		{gpumemtest.MaxCopied(-1), "MaxCopied"},
@@ -49,6 +50,9 @@ func TestMisuseFailsBeforeAnySkip(t *testing.T) {
 		},
 		"FailEachAlloc does not take the option Runs": func(t *testing.T) {
 			gpumemtest.FailEachAlloc(t, nothing, gpumemtest.Runs(2))
+		},
+		"FailEachAlloc does not take the option Headroom": func(t *testing.T) {
+			gpumemtest.FailEachAlloc(t, nothing, gpumemtest.Headroom(GiB))
 		},
 		"MaxPeak: -1 is out of range":    func(t *testing.T) { gpumemtest.Run(t, nothing, gpumemtest.MaxPeak(-1)) },
 		"0 is out of range":              func(t *testing.T) { gpumemtest.AllocsPerRun(t, 0, nothing) },

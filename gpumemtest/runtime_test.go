@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
+	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/suite/cudatest"
 )
 
@@ -19,13 +20,16 @@ func withRuntime(
 	cudatest.OnlyReal(t)
 	w.Then = cudatest.Show
 	cudatest.Child(t, w, func(t *testing.T) {
-		args := []string{
-			"-Xcompiler=-fPIC", "-arch=native", "-cudart=static", "testdata/runtime.cu",
-			"-lcuda", "-lcublas", "-lcufft",
-		}
-		call := caller(t, cudatest.Build(t, "libmodel.so", "nvcc", append(args, flags...)...))
+		call := caller(t, buildWithRuntime(t, flags...))
 		test(t, func(name string, tidy uintptr) func() { return func() { call(name, tidy) } })
 	})
+}
+
+func buildWithRuntime(t *testing.T, flags ...string) *cuda.Library {
+	args := []string{
+		"-Xcompiler=-fPIC", "-arch=native", "-cudart=static", "testdata/runtime.cu", "-lcuda", "-lcublas", "-lcufft",
+	}
+	return cudatest.Build(t, "libmodel.so", "nvcc", append(args, flags...)...)
 }
 
 func TestCUDARuntimeLibrary(t *testing.T) {

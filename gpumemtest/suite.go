@@ -12,7 +12,8 @@ import (
 
 // CheckMain runs a package's tests from TestMain, reports the leaks that no test's own check
 // did, and exits with the tests' status, or with 1 if they passed but leaked. The tests run even
-// without a GPU. It takes MaxLeak, IgnoreLeak, IgnoreHandles, ExplicitFree, ReclaimWith, Counter and Grace.
+// without a GPU. It takes MaxLeak, IgnoreLeak, IgnoreHandles, ExplicitFree, ReclaimWith, Counter,
+// Grace and Headroom.
 //
 //	func TestMain(m *testing.M) { gpumemtest.CheckMain(m, gpumemtest.IgnoreLeak("libcufft.so")) }
 func CheckMain(m *testing.M, opts ...Option) {

@@ -13,6 +13,7 @@ var suiteOptions = map[string]options{
 	"none":      nil,
 	"no grace":  {gpumemtest.Grace(0)},
 	"one byte":  {gpumemtest.MaxLeak(1)},
+	"headroom":  {gpumemtest.Headroom(8 * MiB)},
 	"misplaced": {gpumemtest.MaxPeak(1)},
 }
 

@@ -79,6 +79,25 @@ func TestBackendForEachRequest(t *testing.T) {
 	}, gpumemtest.Warmup(1), gpumemtest.Runs(10))
 }
 
+// A backend takes most of whichever card it sees, so it has to be made inside the check.
+func TestOnASmallCard(t *testing.T) {
+	gpumemtest.Check(t, gpumemtest.Headroom(2*gpumemtest.GiB))
+	own := newBackend(t, nil)
+	defer own.Finalize()
+	model := compile(own)
+	defer model.Finalize()
+	predictAndFree(model)
+
+	huge := graph.MustNewExec(own, func(x *graph.Node) *graph.Node { return graph.BroadcastToDims(x, 1024, 1024, 1024) })
+	defer huge.Finalize()
+	input := tensors.FromScalar(float32(1))
+	defer input.MustFinalizeAll()
+	if result, err := huge.Exec1(input); err == nil {
+		result.MustFinalizeAll()
+		t.Error("a tensor of 4 GiB fitted")
+	}
+}
+
 // caught stands for Run in the tests below, which are meant to find something.
 func caught(t *testing.T, block func(), says string, opts ...gpumemtest.Option) {
 	r, err := gpumemtest.Measure(block, append(opts, gpumemtest.Warmup(1))...)

@@ -4,6 +4,7 @@ package libtorch
 // #cgo LDFLAGS: -L${SRCDIR} -Wl,-rpath,${SRCDIR} -lshim
 // #include <stdint.h>
 // void *shim_filled(int64_t side), *shim_product(void *a, void *b), *shim_nonzero(void *a);
+// void *shim_try_filled(int64_t side), *shim_pinned(int64_t bytes), shim_empty_caches(void);
 // void shim_scale(void *a, double factor), shim_drop(void *a);
 // double shim_mean(void *a);
 import "C"
@@ -15,6 +16,18 @@ type Tensor struct{ handle unsafe.Pointer }
 
 // Filled returns a matrix of halves.
 func Filled(side int) Tensor { return Tensor{C.shim_filled(C.int64_t(side))} }
+
+// TryFilled is Filled, but reports false where libtorch would throw its out-of-memory error.
+func TryFilled(side int) (Tensor, bool) {
+	handle := C.shim_try_filled(C.int64_t(side))
+	return Tensor{handle}, handle != nil
+}
+
+// Pinned returns a staging buffer on the host.
+func Pinned(bytes int) Tensor { return Tensor{C.shim_pinned(C.int64_t(bytes))} }
+
+// EmptyCaches makes libtorch give its idle slabs back to the driver.
+func EmptyCaches() { C.shim_empty_caches() }
 
 // Times returns a matrix product.
 func (a Tensor) Times(b Tensor) Tensor { return Tensor{C.shim_product(a.handle, b.handle)} }

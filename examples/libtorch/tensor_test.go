@@ -67,6 +67,34 @@ func TestPeakDoesNotDependOnWhatLiesIdle(t *testing.T) {
 	}
 }
 
+// libtorch answers a refusal by emptying its cache, and throws only if that does not help.
+func TestOnASmallCard(t *testing.T) {
+	const large, larger = 8192, 9216 // 256 and 324 MiB
+	Filled(8).Drop()                 // the context is no part of this
+	gpumemtest.Run(t, func() {
+		Filled(large).Drop() // its slab stays in the cache
+		first, fitted := TryFilled(larger)
+		if !fitted {
+			t.Fatal("libtorch did not recover")
+		}
+		defer first.Drop()
+		if second, fitted := TryFilled(large); fitted {
+			second.Drop()
+			t.Error("580 MiB fitted")
+		}
+	}, gpumemtest.Headroom(512*gpumemtest.MiB), gpumemtest.ReclaimWith(EmptyCaches))
+}
+
+func TestStagingBufferIsRoundedUp(t *testing.T) {
+	Filled(8).Drop()
+	r, err := gpumemtest.Measure(func() { Pinned(130 * gpumemtest.MiB).Drop() },
+		gpumemtest.MaxPinned(200*gpumemtest.MiB), gpumemtest.ReclaimWith(EmptyCaches))
+	if err != nil || !strings.Contains(r.Failure, "held 256 MiB of pinned host memory") {
+		t.Fatalf("want the rounded size; got %v and %v", r.Err(), err)
+	}
+	t.Log(r.Err())
+}
+
 // BenchmarkLaunches is bound by launches. Compare a run with CHECK=1 to one without.
 func BenchmarkLaunches(b *testing.B) {
 	if os.Getenv("CHECK") != "" {

@@ -21,8 +21,8 @@ var start = sync.OnceValue(func() error {
 	return nil
 })
 
-// loadModel returns a model that lasts until the test's end.
-func loadModel(t *testing.T) llama.Model {
+// modelFile starts llama.cpp, and returns the model's path.
+func modelFile(t *testing.T) string {
 	file := os.Getenv("YZMA_TEST_MODEL")
 	if file == "" {
 		t.Skip("set YZMA_LIB to the folder of llama.cpp's libraries, and YZMA_TEST_MODEL to a GGUF file")
@@ -30,7 +30,12 @@ func loadModel(t *testing.T) llama.Model {
 	if err := start(); err != nil {
 		t.Fatal(err)
 	}
-	model, err := llama.ModelLoadFromFile(file, llama.ModelDefaultParams())
+	return file
+}
+
+// loadModel returns a model that lasts until the test's end.
+func loadModel(t *testing.T) llama.Model {
+	model, err := llama.ModelLoadFromFile(modelFile(t), llama.ModelDefaultParams())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,6 +100,15 @@ func TestSteadyDecodingAllocatesNothing(t *testing.T) {
 	c := newChat(t, loadModel(t))
 	defer c.close()
 	gpumemtest.Run(t, func() { c.answer(64) }, gpumemtest.Warmup(1), gpumemtest.Runs(10), gpumemtest.MaxAllocs(0))
+}
+
+func TestModelThatDoesNotFitFailsCleanly(t *testing.T) {
+	file := modelFile(t)
+	gpumemtest.Check(t, gpumemtest.Headroom(gpumemtest.MiB))
+	if model, err := llama.ModelLoadFromFile(file, llama.ModelDefaultParams()); err == nil {
+		_ = llama.ModelFree(model)
+		t.Error("the model fitted in 1 MiB")
+	}
 }
 
 // caught stands for Run in the tests below, which are meant to find something.

@@ -233,3 +233,14 @@ WORK(two_buffers) {
 	cudaGetLastError();
 	return result == cudaErrorMemoryAllocation ? 0 : result;
 }
+
+// Writes what is free, the total, the total in the device's properties, and what 9 MiB more gets.
+extern "C" int card(size_t *figures) {
+	cudaDeviceProp properties;
+	void *p;
+	TRY(cudaGetDeviceProperties(&properties, 0));
+	TRY(cudaMemGetInfo(&figures[0], &figures[1]));
+	figures[2] = properties.totalGlobalMem;
+	figures[3] = cudaMalloc(&p, 9 << 20);
+	return figures[3] ? cudaGetLastError() != cudaErrorMemoryAllocation : cudaFree(p);
+}

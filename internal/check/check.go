@@ -22,6 +22,7 @@ type Check struct {
 	scope        *ledger.Scope // nil once it is closed
 	watch        outcome.Watch
 	kernels      *kernelWatch // nil unless the plan watches them
+	headroom     *headroom    // nil unless it has that option
 	restoreLabel func()
 	outcome      outcome.Outcome
 
@@ -42,7 +43,11 @@ func Open(plan Plan) (*Check, error) {
 	if err := d.checkStreams(plan.Streams); err != nil {
 		return nil, err
 	}
-	c := &Check{plan: plan, device: d, restoreLabel: func() {}}
+	headroom, err := newHeadroom(plan)
+	if err != nil {
+		return nil, err
+	}
+	c := &Check{plan: plan, device: d, headroom: headroom, restoreLabel: func() {}}
 	c.outcome = outcome.Outcome{
 		Simulated: d.Simulated, WholeSuite: plan.WholeSuite, Warmed: plan.Warmup > 0, Warmups: plan.Warmup,
 		DeviceName: d.Driver.Name, ErrorName: d.Driver.ErrorName,
@@ -77,6 +82,7 @@ func (d *Device) checkStreams(streams []uintptr) error {
 
 // Run calls f for the warm-up and then for the measured runs.
 func (c *Check) Run(f func()) {
+	c.shrinkCard()
 	c.device.Ledger.WarmUp(c.scope, c.plan.Warmup > 0)
 	// One line calls f for both, so that an allocation has the same stack in both.
 	for run := -c.plan.Warmup; run < c.plan.Runs; run++ {
@@ -91,6 +97,7 @@ func (c *Check) Run(f func()) {
 
 // Begin starts the first measured run, for a caller that does not use Run.
 func (c *Check) Begin() {
+	c.shrinkCard()
 	if c.plan.Warmup > 0 || len(c.plan.Hooks) > 0 || len(c.plan.Counters) > 0 {
 		c.device.Ledger.WarmUp(c.scope, true)
 		c.reclaimBefore()
@@ -183,9 +190,11 @@ func (c *Check) Abandon() {
 		c.kernels.finish(false)
 	}
 	c.close(false)
+	logHeadroom(c.plan.TB, &c.outcome)
 }
 
 func (c *Check) close(judged bool) {
+	c.restoreCard()
 	c.restoreLabel()
 	c.scope = nil
 	c.fault(c.watch.Close(&c.outcome, judged))

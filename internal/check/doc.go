@@ -6,7 +6,8 @@
 // Package gpumemtest only turns options into a Plan, and verdicts into reports.
 //
 // check.go has that sequence. The ways to use it are in run.go (Check and Run), suite.go (CheckMain)
-// and failalloc.go (FailEachAlloc). device.go picks the driver and the source, once for the process.
+// and failalloc.go (FailEachAlloc). headroom.go makes the card smaller meanwhile.
+// device.go picks the driver and the source, once for the process.
 //
 // A function that takes a testing.TB and may report to it calls Helper, so that the user's line is shown.
 package check

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gpumem/gpumem/internal/doubt"
+	"github.com/gpumem/gpumem/internal/lastwords"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/render"
 	"github.com/gpumem/gpumem/internal/stack"
@@ -23,6 +24,7 @@ func FailEachAlloc(t testing.TB, plan Plan, f func()) {
 		Stop(t, ErrNoBlock)
 	}
 	s := &sweep{t: t, f: f, plan: plan, warmed: plan.Warmup > 0, perLine: map[string]int{}}
+	s.lastWords, _ = lastWordsFor(plan.Name, t)
 	err := s.run()
 	switch {
 	case err == nil:
@@ -39,6 +41,8 @@ type sweep struct {
 	f      func()
 	plan   Plan
 	warmed bool // the first run had a warm-up; the plan has none after that
+
+	lastWords *lastwords.Words
 
 	targets []target
 	perLine map[string]int // how many targets each line has
@@ -157,7 +161,9 @@ func (s *sweep) try(nth int, target outcome.Target) (o *outcome.Outcome, panicke
 		return nil, false, err
 	}
 	defer c.Abandon()
-	end := c.device.Source.(outcome.Injector).Inject(c.scope, target) // proveInjection has checked
+	name, count := s.plan.Name, s.count // onFailure may run on any goroutine
+	onFailure := func(a outcome.Allocation) { s.lastWords.Set(render.DiedOfInjection(name, nth, count, a)) }
+	end := c.device.Source.(outcome.Injector).Inject(c.scope, target, onFailure) // proveInjection has checked
 	injection := func() *outcome.Injection {
 		in := end()
 		in.Nth, in.Of = nth, s.count

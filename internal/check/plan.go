@@ -15,6 +15,7 @@ type Plan struct {
 	verdict.Limits
 	Name         string
 	Test         *goruntime.Test // nil if it has none
+	TB           testing.TB      // the same, as the user passed it
 	WholeSuite   bool            // the block is all of a package's tests
 	WholeTest    bool            // the command added it to a top-level test
 	ToTheEnd     bool            // it lasts until the end of its test, and gives no Report
@@ -36,7 +37,7 @@ func NewPlan() Plan { return Plan{Limits: verdict.NoLeak(), Runs: 1, Grace: 500 
 
 // SetTest makes the plan that of a test's next check. Its options must have been applied.
 func (p *Plan) SetTest(t testing.TB) {
-	p.Name, p.Test = t.Name(), goruntime.TestOf(t)
+	p.Name, p.Test, p.TB = t.Name(), goruntime.TestOf(t), t
 	if p.Baseline {
 		p.Record = nextRecord(t)
 	}

@@ -38,6 +38,8 @@ func TellAtCleanup(t testing.TB, v *verdict.Verdict) {
 	if !isSound(t) {
 		if len(v.Findings) > 0 {
 			t.Log(render.EndedEarly(v))
+		} else {
+			logHeadroom(t, v.Outcome)
 		}
 		return
 	}

@@ -46,6 +46,7 @@ const (
 	PointerDevice     = 9   // CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 	KernelShared      = 1   // CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
 	KernelLocal       = 3   // CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES
+	PointerIsManaged  = 8   // CU_POINTER_ATTRIBUTE_IS_MANAGED
 	PointerMemoryType = 2   // CU_POINTER_ATTRIBUTE_MEMORY_TYPE
 	MemoryHost        = 1   // CU_MEMORYTYPE_HOST
 	MemoryDevice      = 2   // CU_MEMORYTYPE_DEVICE

@@ -14,6 +14,7 @@ const (
 // Callback domains, and the callbacks that are not driver functions.
 const (
 	DomainDriver     = 1 // CUPTI_CB_DOMAIN_DRIVER_API
+	DomainRuntime    = 2 // CUPTI_CB_DOMAIN_RUNTIME_API
 	DomainResource   = 3 // CUPTI_CB_DOMAIN_RESOURCE
 	DomainState      = 6 // CUPTI_CB_DOMAIN_STATE
 	ContextCreated   = 1 // CUPTI_CBID_RESOURCE_CONTEXT_CREATED

@@ -76,6 +76,12 @@ func (d *Driver) OnHelper(ctx Context, name string, args ...uintptr) (out Reply,
 	return out, int(int32(result))
 }
 
+// RunOnHelper calls a C function of our own on the helper thread, and reports whether that was done in time.
+func (d *Driver) RunOnHelper(function uintptr) (inTime bool) {
+	_, _, late := invoke(&request{function: function, switcher: &d.switcher}, true)
+	return !late
+}
+
 func (d *Driver) call(ctx Context, name string, args []uintptr) (Reply, error) {
 	function := d.Symbol(name)
 	if function == 0 {

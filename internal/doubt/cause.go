@@ -106,7 +106,7 @@ const (
 	ProfilerBusy
 	ProfilerFailed
 
-	// FailEachAlloc cannot make each allocation fail.
+	// FailEachAlloc or Headroom cannot make the right allocations fail.
 
 	NoInjector
 	InjectionRefused
@@ -114,6 +114,10 @@ const (
 	PoolNotInjected
 	NothingToFail
 	FewerAllocations
+	StrayRoom
+	Unanswered
+	Overdrawn
+	FreedUnseen
 
 	// Reclaim gave up on finalizers that may yet free something.
 

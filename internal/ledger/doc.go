@@ -19,6 +19,7 @@
 //   - A slab is memory that a library's pool hands out in blocks. Slabs, what a known library keeps
 //     for itself, and lazily loaded code are overhead: they are in no figure, but their growth is recorded.
 //   - A layer is a pool whose blocks are entries: a user's, or a known library's that the trace has hooked.
+//   - A room is the smaller card that a scope sees under Headroom.
 //   - Turnover is the entries that one measured run made and a later one freed.
 //
 // Two counters order things. A tick comes from the trace and orders driver calls, which can reach

@@ -21,8 +21,9 @@ type Call struct {
 	Lazy    bool // it loads code that CUDA or one of NVIDIA's libraries needs, and the program cannot unload
 	// Tick orders calls. A creation takes it on return and a free on entry, so a
 	// free never matches an entry that another thread made at its address meanwhile.
-	Tick uint64
-	Time int64 // when it was made, in Unix nanoseconds, or goruntime.Now
+	Tick   uint64
+	Thread uintptr
+	Time   int64 // when it was made, in Unix nanoseconds, or goruntime.Now
 }
 
 // Ledger is safe for concurrent use. Its zero value is not ready: use New.
@@ -46,6 +47,7 @@ type Ledger struct {
 	places
 	pools
 	recording
+	shrinking
 }
 
 type key struct {
@@ -61,6 +63,7 @@ func New() *Ledger {
 		sharing:   sharing{groups: map[groupID]*group{}},
 		places:    places{placed: map[*entry]span{}},
 		pools:     newPools(),
+		shrinking: shrinking{claims: map[uintptr]claim{}},
 	}
 	for k := range l.live {
 		l.live[k] = map[uintptr]*entry{}
@@ -86,6 +89,7 @@ func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 	}
 	e := l.newEntry(c, o, kind, id, size)
 	l.live[k.space][id] = e
+	l.chargeRooms(c, o, e)
 	if kind.hasAddress() {
 		l.memory.add(spanOf(e))
 	}
@@ -143,10 +147,19 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 
 // Freed is an entry that has been settled, or zero.
 type Freed struct {
-	Kind Kind
-	Size int64
-	Tick uint64 // of its creation
+	Kind   Kind
+	Size   int64
+	Tick   uint64 // of its creation
+	Device int
+
+	seq    uint64
+	origin *Scope
 }
+
+func freedOf(e *entry) Freed { return Freed{e.kind, e.size, e.tick, int(e.device), e.seq, e.origin} }
+
+// WasKnown reports whether there was such an entry.
+func (f Freed) WasKnown() bool { return f.seq != 0 }
 
 // Free settles the entry that had this id when the call began, if there is one, and returns it.
 // root is that of the goroutine which frees it.
@@ -160,7 +173,7 @@ func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root goruntime.Root) F
 	if e == nil {
 		return Freed{}
 	}
-	freed := Freed{e.kind, e.size, e.tick}
+	freed := freedOf(e)
 	l.settle(e, root)
 	return freed
 }
@@ -185,6 +198,16 @@ func (l *Ledger) HasStream(handle uintptr) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.live[Stream][handle] != nil
+}
+
+// SizeOf returns the bytes of the live entry with this id, or 0.
+func (l *Ledger) SizeOf(kind Kind, id uintptr) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e := l.live[kind.space()][id]; e != nil {
+		return e.size
+	}
+	return 0
 }
 
 // Teardown records the end of a call's context. Its handles are settled. Its memory leaves
@@ -213,6 +236,7 @@ func (l *Ledger) Teardown(c *Call) {
 	}
 	l.noteLost(c, memory, o)
 	for _, e := range memory {
+		l.makeRoom(o, freedOf(e))
 		l.tearDown(e, c.Root)
 	}
 }
@@ -244,6 +268,7 @@ func (l *Ledger) leaveDevice(e *entry) {
 	}
 	l.clock++
 	l.slabEnded(e)
+	l.refundRooms(e)
 	for s := range e.origin.outward {
 		if e.countsFor(s) {
 			s.countFree(e, l.hasUsersPools)

@@ -24,6 +24,7 @@ const (
 	Traffic
 	FootprintPeak // of the footprint
 	PinnedPeak
+	Room // its limit is the headroom, which is imposed and so never exceeded
 	Figures
 )
 

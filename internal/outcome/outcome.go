@@ -26,6 +26,7 @@ type Outcome struct {
 	Warmups    int        // how many runs that took
 	WholeSuite bool       // the block is a package's tests
 	Injection  *Injection // nil outside FailEachAlloc
+	Headroom   *Headroom  // nil without that option
 	DeviceName func(device int) string
 	ErrorName  func(code int) string
 
@@ -93,6 +94,13 @@ type Injection struct {
 	Before  []Allocation // those before the one that failed, up to MaxInjected
 	Site    *stack.Site  // of the one that failed; nil if none did
 	Doubt   *doubt.Doubt
+}
+
+// Headroom is what happened on a smaller card.
+type Headroom struct {
+	*ledger.Room
+	Rises     map[int]int64 // by device: the most by which the process's real memory rose
+	RiseDoubt *doubt.Doubt  // why Rises is not known
 }
 
 // MaxInjected is the most allocations that FailEachAlloc takes.

@@ -53,7 +53,10 @@ type Injector interface {
 	// ProveInjection tries that in each device's context.
 	ProveInjection() *doubt.Doubt
 	// Inject makes the scope's allocation that is the target fail; the zero Target only lists them.
-	Inject(*ledger.Scope, Target) (stop func() Injection)
+	// onFailure is called inside that call, before the program sees its error.
+	Inject(scope *ledger.Scope, target Target, onFailure func(Allocation)) (stop func() Injection)
+	// Shrink leaves the scope only so much free on each device. onRefusal is called as onFailure is.
+	Shrink(scope *ledger.Scope, free int64, onRefusal func(ledger.Refusal)) (stop func() *Headroom)
 }
 
 // Target is an allocation of a block, whichever order its allocations come in.

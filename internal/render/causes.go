@@ -151,6 +151,14 @@ var causes = [doubt.Causes]string{
 	doubt.FewerAllocations: "the allocation at {names} was never made to fail, " +
 		"since later runs made other or fewer allocations than the first, which made {count}; " +
 		"make the block allocate alike in each run{warm}",
+	doubt.StrayRoom: "some calls may belong to any of several tests, and saw the real card; " + strayFix,
+	doubt.Unanswered: "a thread waited too long for gpumem, and its call saw the real card; " +
+		"run the test again on a machine that is less busy, and not during package initialisation",
+	doubt.Overdrawn: "an allocation that did not fit succeeded, since it began before the check, " +
+		"its pool is on another device than its stream, or this CUPTI cannot refuse it; " +
+		"start the work inside the check, or try another version of CUPTI",
+	doubt.FreedUnseen: "the block freed memory that is older than the trace, and the driver does not tell its size; " +
+		"start tracing earlier, with gpumemtest.CheckMain in TestMain or with gpumemtest.Check before it is allocated",
 
 	doubt.FinalizersEndless: "finalizers or cleanups were still being queued after {count} collections",
 	doubt.FinalizerBlocked: "a finalizer or cleanup has been blocked for over {bound}s, " +

@@ -54,6 +54,7 @@ var figures = [outcome.Figures]figureWords{
 	outcome.Totals:    {limit: "allocations", fields: []string{"Allocs", "Allocated", "Pinned"}},
 	outcome.Finalized: {limit: "ExplicitFree", fields: []string{"Finalized"}},
 	outcome.HeapLeaks: {limit: "DeviceHeap"},
+	outcome.Room:      {limit: "Headroom"},
 	outcome.Traffic:   {limit: "Traffic"},
 }
 

@@ -34,6 +34,7 @@ func Notes(v *verdict.Verdict) []string {
 // Warnings is the notes that may point to a fault. CheckMain and FailEachAlloc give no others when they pass.
 func Warnings(v *verdict.Verdict) []string {
 	n := &noteList{verdict: v, outcome: v.Outcome}
+	n.headroom()
 	n.driverMisuses()
 	n.overhead()
 	return n.texts
@@ -75,6 +76,7 @@ func notesOn(v *verdict.Verdict) []string {
 	n.gaugeMode()
 	n.finalizers()
 	n.injection()
+	n.headroom()
 	n.driverMisuses()
 	n.warmUp()
 	n.overhead()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gpumem/gpumem/internal/env"
@@ -112,6 +113,21 @@ func Where(site *stack.Site) string {
 		f = frames[len(frames)-1]
 	}
 	return cmp.Or(Place(f), Function(f))
+}
+
+// whereFrom is Where, and the user's next lines outward, since the first is often a wrapper that all calls share.
+func whereFrom(site *stack.Site) string {
+	const most = 3
+	places := []string{Where(site)}
+	if first, ok := site.UsersLine(); ok {
+		frames := site.Shown()
+		for _, f := range frames[slices.Index(frames, first)+1:] {
+			if f.IsUsers() && len(places) < most {
+				places = append(places, cmp.Or(Place(f), Function(f)))
+			}
+		}
+	}
+	return strings.Join(places, " <- ")
 }
 
 // debugInfoHint says how to get the lines of the first native file among sites that has none, or "".

@@ -6,7 +6,8 @@
 
 #include <stdatomic.h>
 
-enum { DRIVER = 1, RESOURCE = 3, STATE = 6, DOMAINS, IDS = 1024 };
+enum { DRIVER = 1, RUNTIME = 2, RESOURCE = 3, STATE = 6, DOMAINS, IDS = 1024 };
+enum { PROPERTIES_ID = 440, TOTAL_IN_PROPERTIES = 288 };
 enum { BAD_PARAMETER = 1, BAD_CONTEXT = 3, TAKEN = 39 };
 
 typedef void (*subscriber)(void *, int domain, unsigned id, const void *data);
@@ -64,6 +65,7 @@ static int enable(unsigned on, word handle, unsigned domain, unsigned id) {
 
 static int callback_name(unsigned domain, unsigned id, const char **name) {
 	*name = domain == DRIVER ? sim_function_at(id) : NULL;
+	if (domain == RUNTIME && id == PROPERTIES_ID) *name = "cudaGetDeviceProperties_v2_v12000";
 	if (*name && sim_has_fault("cupti-old") && (strstr(*name, "Batch") || strstr(*name, "Library"))) *name = NULL;
 	if (id == IDS - 1 && sim_has_fault("cupti-new")) *name = "cuMemcpyWithAttributesAsync"; // which this driver lacks
 	return *name ? OK : BAD_PARAMETER;
@@ -78,6 +80,16 @@ static int device_id(const struct context *context, uint32_t *device) {
 static int result_name(int result, const char **name) {
 	*name = result == TAKEN ? "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED" : "CUPTI_ERROR_UNKNOWN";
 	return OK;
+}
+
+// The one function of the CUDA runtime's. Like the real one, it asks the driver for the total only once.
+static int get_properties(int (*ask_total)(size_t *, word), char *properties, int device) {
+	static size_t totals[DEVICES];
+	int result = totals[device] ? OK : ask_total(&totals[device], device);
+	memcpy(properties + TOTAL_IN_PROPERTIES, &totals[device], sizeof *totals);
+	struct { char *properties; int device; } params = {properties, device};
+	notify(RUNTIME, PROPERTIES_ID, &(struct callback){.site = 1, .params = &params, .result = &result});
+	return result;
 }
 
 static int go_silent(void) {
@@ -99,6 +111,7 @@ word sim_cupti_lookup(const char *name) {
 		{"cuptiGetCallbackName", callback_name},
 		{"cuptiGetDeviceId", device_id},
 		{"cuptiGetResultString", result_name},
+		{"simGetDeviceProperties", get_properties},
 		{"simCuptiGoSilent", go_silent},
 		{"simCuptiGiveUp", give_up},
 		{"simHoldNextCall", sim_hold_next_call},

@@ -6,7 +6,8 @@
 //
 // For gpumem's own tests, SIMCUDA_FAULT makes it misbehave: init, cupti-missing,
 // cupti-taken, cupti-silent, cupti-old, cupti-new or no-injection. The functions
-// simCuptiGiveUp and simCuptiGoSilent break CUPTI later on.
+// simCuptiGiveUp and simCuptiGoSilent break CUPTI later on, and
+// simGetDeviceProperties stands for the CUDA runtime's function.
 //
 // Other values make it as awkward as a real driver may be:
 //

@@ -29,8 +29,17 @@ func (t *Tracer) release(c *call) {
 	if c.row.kind.IsHandle() {
 		t.forget(c, id)
 	}
-	freed := t.ledger.Free(c.row.kind, id, c.Tick, c.Root)
+	freed := t.free(c, c.row.kind, id)
 	t.noteFree(freed, false)
+}
+
+// free settles an entry that a call of the program's has freed.
+func (t *Tracer) free(c *call, kind ledger.Kind, id uintptr) ledger.Freed {
+	freed := t.ledger.Free(kind, id, c.Tick, c.Root)
+	if !t.rooms.isEmpty() && id != 0 {
+		t.makeRoom(c, freed)
+	}
+	return freed
 }
 
 // forget drops what the tracer itself knows of a handle.

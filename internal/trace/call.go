@@ -19,7 +19,7 @@ type call struct {
 	inPoolCall   bool
 	identified   bool // Who has been filled in
 
-	params, symbol, nativeStack, thread uintptr
+	params, symbol, nativeStack uintptr
 }
 
 func (c *call) has(r role) bool { return c.row.has(r) }

@@ -27,7 +27,7 @@ type streamKey struct{ handle, thread, context uintptr }
 
 func (c *call) streamKey() streamKey {
 	if c.Stream == cuda.PerThreadStream {
-		return streamKey{c.Stream, c.thread, c.Context}
+		return streamKey{c.Stream, c.Thread, c.Context}
 	}
 	return streamKey{handle: c.Stream}
 }
@@ -86,7 +86,7 @@ func (t *Tracer) beginCapture(c *call) {
 		t.closeCapture(stale) // it ended in a way that we did not see
 	}
 	t.captureOfStream[key] = &capture{
-		origin: c.Stream, context: c.Context, thread: c.thread, into: c.arg(handle),
+		origin: c.Stream, context: c.Context, thread: c.Thread, into: c.arg(handle),
 		born: c.Tick, joined: map[uintptr]uint64{},
 	}
 	t.openCaptures.Add(1)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpumem/gpumem/internal/cuda"
+	"github.com/gpumem/gpumem/internal/doubt"
 )
 
 // context is what we know of one of the driver's contexts.
@@ -129,6 +130,10 @@ func (t *Tracer) contextEnding(c *call) {
 		c.row = contextEnd
 		c.findSite()
 		t.ledger.Teardown(&c.Call)
+		isOlderThanTheTrace := state == nil || !state.announced
+		if isOlderThanTheTrace && !t.rooms.isEmpty() {
+			t.ledger.DoubtRooms(&c.Call, doubt.FreedUnseen)
+		}
 	}
 }
 

@@ -101,7 +101,7 @@ func (t *Tracer) onHost(c *call, p place) (host, known bool) {
 			return !memory.Kind.OnDevice(), true
 		}
 		// Any context will do for the query, and the call's own may be gone.
-		c = &call{row: c.row, Call: ledger.Call{Stream: c.Stream}, thread: c.thread}
+		c = &call{row: c.row, Call: ledger.Call{Stream: c.Stream}}
 	}
 	reply, code := t.query(c, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, p.address)
 	switch code {

@@ -10,7 +10,8 @@
 //   - A row of the table describes a driver function: its action, which it shares with the functions that behave
 //     alike, and the role of each parameter that we read.
 //   - An event is what a callback reports: the return of a call, a question, or a notice. A question comes before
-//     an allocation, and asks whether it is to fail. A notice is about a context, a module, or CUPTI itself.
+//     an allocation, and asks whether it is to fail. Under Headroom one also comes before a free, and after a
+//     call that tells how much memory there is. A notice is about a context, a module, or CUPTI itself.
 //   - A tick orders calls. A release has the tick of its entry, and any other call that of its return.
 //   - A step is work on a stream. It counts at once, or at each launch of the graph that captured it.
 //   - A detail is a launch or a copy, which many checks do not need.
@@ -39,7 +40,8 @@
 // The queue protects threads that must not enter Go. Such a thread copies its event and goes on. Go catches up before
 // it handles any later call and before it reads any figure, and a thread of hook's has it do so every 2,048 events.
 // Past 256 MiB the queue drops all events, and no check can be measured any more. A thread that has a question waits
-// for the answer. If Go has not begun on it within about 0.5 s the call goes ahead, and FailEachAlloc has a doubt.
+// for the answer. If Go has not begun on it within about 0.5 s the call goes ahead, and FailEachAlloc or Headroom
+// has a doubt.
 //
 // The gate protects a visit from a context or a pool that ends under it, and a capture from a visit's wait, which
 // would break it. The calls that end or begin those wait for the visits, and new visits wait for those calls, each
@@ -74,5 +76,5 @@
 // # Where to start
 //
 // table.go lists the functions, handle.go takes each event to its action, and watch.go opens and closes a check.
-// hooks.go and blocks.go are about the pools of libraries.
+// hooks.go and blocks.go are about the pools of libraries, and inject.go and room.go make allocations fail.
 package trace

@@ -27,4 +27,4 @@ func Rows() (rows []Row) {
 	return rows
 }
 
-const LastKnownID = lastKnownID
+const LastKnownID, TotalInProperties = lastKnownID, totalInProperties

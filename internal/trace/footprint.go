@@ -20,6 +20,10 @@ type footprint struct {
 	start *audit
 	base  ownMemory
 	doubt *doubt.Doubt
+	rises ownMemory // the peak of each device by itself
+
+	// inFull says that it is for MaxFootprint. Otherwise it needs only rises, and slows no launch or copy.
+	inFull bool
 
 	lastRise int64
 	contexts map[cuda.Context]int64 // what the calls that made them added
@@ -27,8 +31,8 @@ type footprint struct {
 
 func (f *footprint) addDoubt(cause doubt.Cause) { f.doubt = cmp.Or(f.doubt, doubt.Of(cause)) }
 
-func (t *Tracer) startFootprint(s *ledger.Scope) *footprint {
-	f := &footprint{scope: s, contexts: map[cuda.Context]int64{}}
+func (t *Tracer) startFootprint(s *ledger.Scope, inFull bool) *footprint {
+	f := &footprint{scope: s, inFull: inFull, rises: ownMemory{}, contexts: map[cuda.Context]int64{}}
 	t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
 		t.meter.Trim(ctx, device, pools) // or idle memory from earlier would hide a rise
 		counters := t.meter.Read(ctx, device, nil, cuda.Proof)
@@ -41,7 +45,9 @@ func (t *Tracer) startFootprint(s *ledger.Scope) *footprint {
 	t.sampling.Lock()
 	defer t.sampling.Unlock()
 	t.footprints.add(f)
-	hook.Lockstep.Raise()
+	if inFull {
+		hook.Lockstep.Raise()
+	}
 	return f
 }
 
@@ -49,7 +55,9 @@ func (t *Tracer) stopFootprint(f *footprint) {
 	t.sampling.Lock()
 	defer t.sampling.Unlock()
 	t.footprints.remove(f)
-	hook.Lockstep.Lower()
+	if f.inFull {
+		hook.Lockstep.Lower()
+	}
 }
 
 // sampleFootprints follows each driver call.
@@ -62,14 +70,21 @@ func (t *Tracer) sampleFootprints(c *call) {
 	}
 	t.sampling.Lock()
 	defer t.sampling.Unlock()
-	now := t.readOwnMemory()
+	var now ownMemory
+	wasRead := false
 	for _, f := range t.footprints.members {
 		relation, _ := t.ledger.Whose(f.scope, &c.Call)
 		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
-			f.addDoubt(doubt.FootprintShared)
+			f.doubt = doubt.Of(doubt.FootprintShared) // it comes first, since it may be why the proof of NVML failed
 		}
-		if now == nil {
-			f.addDoubt(doubt.NoOwnFigure)
+		if !f.inFull && c.row.flags()&hook.Detail != 0 {
+			continue
+		}
+		if !wasRead {
+			now, wasRead = t.readOwnMemory(), true
+		}
+		f.noteRises(now)
+		if now == nil || !f.inFull {
 			continue
 		}
 		rise := now.riseSince(f.base)
@@ -77,6 +92,16 @@ func (t *Tracer) sampleFootprints(c *call) {
 		if rise > f.Peak {
 			t.setPeak(f, c.Context, now)
 		}
+	}
+}
+
+// noteRises takes a reading, which is nil if there is none to be had.
+func (f *footprint) noteRises(now ownMemory) {
+	if now == nil || f.base == nil {
+		f.addDoubt(doubt.NoOwnFigure)
+	}
+	for device, own := range now {
+		f.rises[device] = max(f.rises[device], own-f.base[device])
 	}
 }
 

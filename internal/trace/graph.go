@@ -115,19 +115,19 @@ func (t *Tracer) launchGraph(c *call) {
 	captured := t.isCaptured(c)
 	steps, stale := t.beginLaunch(c.arg(handle), captured)
 	for _, id := range stale {
-		t.ledger.Free(ledger.Graphed, id, c.Tick, c.Root)
+		t.free(c, ledger.Graphed, id)
 	}
 	for _, s := range steps {
 		if captured {
 			t.addToCapture(c, &s)
 			continue
 		}
-		at := c.Call
+		at := *c
 		if s.site != nil {
 			at.Site = s.site
 		}
 		if s == unseenStep {
-			t.noteMiss(&at, s.why)
+			t.noteMiss(&at.Call, s.why)
 		}
 		t.apply(&at, &s, true)
 	}

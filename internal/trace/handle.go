@@ -15,10 +15,11 @@ func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	defer t.survive()
 	c := call{
 		result: int(e.Result), injected: e.Injected, queued: e.Queued, endings: e.Endings,
-		params: e.Params, symbol: e.Symbol, nativeStack: e.Stack, thread: e.Thread, inPoolCall: e.InPoolCall,
+		params: e.Params, symbol: e.Symbol, nativeStack: e.Stack, inPoolCall: e.InPoolCall,
 	}
 	c.Context = e.Context
 	c.Tick = e.Tick
+	c.Thread = e.Thread
 	if e.Queued {
 		c.Who = stack.Who{Goroutine: e.Goroutine, NotCurrent: true}
 		c.Device = int(e.Device)
@@ -34,11 +35,30 @@ func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 		return false
 	}
 	c.row = t.rows[e.ID]
+	if e.ID == hook.PropertiesID {
+		c.row = &properties
+	}
 	if e.IsQuestion() {
-		return t.shouldFail(&c)
+		return t.answer(&c)
 	}
 	t.returned(&c)
+	t.returnedInRoom(&c)
 	t.sampleFootprints(&c)
+	return false
+}
+
+// answer handles a question about a driver call.
+func (t *Tracer) answer(c *call) (fail bool) {
+	c.setStream(c.arg(stream))
+	switch {
+	case c.row.flags()&hook.TellsMemory != 0:
+		t.tellOfRoom(c)
+	case c.row.releases:
+		t.beforeFree(c)
+	case t.wouldAllocate(c):
+		t.identify(c)
+		return t.isInjected(c) || !t.fits(c)
+	}
 	return false
 }
 
@@ -157,7 +177,7 @@ func (t *Tracer) returned(c *call) {
 		t.identify(c)
 		t.noteMiss(&c.Call, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
 	case endContext: // its notice has done the work
-	case heartbeat: // it never comes this far
+	case heartbeat, tellMemory, tellTotal, tellProperties: // they never come this far
 	}
 }
 

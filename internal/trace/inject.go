@@ -19,12 +19,16 @@ type injection struct {
 	target  outcome.Target
 	matches int     // how many calls have had the target's line and size
 	thread  uintptr // of the call that was to fail
+
+	onFailure func(outcome.Allocation)
 }
 
 // Inject implements outcome.Injector.
 // An allocation that is captured into a graph allocates nothing yet, and is left out.
-func (t *Tracer) Inject(scope *ledger.Scope, target outcome.Target) (stop func() outcome.Injection) {
-	in := &injection{scope: scope, target: target}
+func (t *Tracer) Inject(
+	scope *ledger.Scope, target outcome.Target, onFailure func(outcome.Allocation),
+) (stop func() outcome.Injection) {
+	in := &injection{scope: scope, target: target, onFailure: onFailure}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.injections.add(in)
@@ -41,13 +45,20 @@ func (t *Tracer) Inject(scope *ledger.Scope, target outcome.Target) (stop func()
 	}
 }
 
-// shouldFail answers the question that comes before an allocation.
-func (t *Tracer) shouldFail(c *call) (fail bool) {
-	c.setStream(c.arg(stream))
-	if !t.wouldAllocate(c) {
+// isInjected reports whether an allocation is the one that an injection is to fail. A graph's launch never is.
+func (t *Tracer) isInjected(c *call) bool {
+	if c.row.action == launchGraph {
 		return false
 	}
-	t.identify(c)
+	failing := t.countForInjections(c)
+	for _, in := range failing {
+		in.onFailure(outcome.Allocation{Site: c.Site, Size: int64(c.arg(size))})
+	}
+	return len(failing) > 0
+}
+
+// countForInjections returns those whose target the allocation is.
+func (t *Tracer) countForInjections(c *call) (failing []*injection) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.injections.members {
@@ -58,10 +69,12 @@ func (t *Tracer) shouldFail(c *call) (fail bool) {
 			in.Doubt = doubt.Of(doubt.StrayNotInjected)
 		default:
 			isTarget := in.count(c)
-			fail = fail || isTarget
+			if isTarget {
+				failing = append(failing, in)
+			}
 		}
 	}
-	return fail
+	return failing
 }
 
 // wouldAllocate leaves out the calls that take no memory, whatever we answer.
@@ -85,7 +98,7 @@ func (in *injection) count(c *call) (isTarget bool) {
 	}
 	if isTarget {
 		in.Site = c.Site
-		in.thread = c.thread
+		in.thread = c.Thread
 	}
 	if in.Site == nil && in.Calls <= outcome.MaxInjected {
 		in.Before = append(in.Before, made)
@@ -101,7 +114,7 @@ func (t *Tracer) injectedInto(c *call) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.injections.members {
-		if in.thread == c.thread {
+		if in.thread == c.Thread {
 			in.Doubt = &doubt.Doubt{Cause: doubt.InjectionIgnored, Count: int64(in.Calls)}
 		}
 	}
@@ -109,6 +122,7 @@ func (t *Tracer) injectedInto(c *call) {
 
 // MissedQuestion implements hook.Handler.
 func (t *Tracer) MissedQuestion() {
+	t.ledger.DoubtRooms(nil, doubt.Unanswered)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, in := range t.injections.members {

@@ -118,6 +118,10 @@ const (
 	updateExec
 	editExec
 
+	tellMemory
+	tellTotal
+	tellProperties
+
 	heartbeat // nothing, but its callback proves that CUPTI works
 	unknown   // a function that has no row and may matter, such as a new version of one that has
 )
@@ -131,6 +135,10 @@ func (r *row) flags() hook.Flags {
 	}
 	if r.name == "cuMemFree_v2" { // it takes a pool's pointers too
 		f |= hook.MovesPools
+	}
+	freesAnEntry := r.action == release && (r.kind == ledger.Plain || r.kind == ledger.Array)
+	if freesAnEntry || r.action == releaseAsync || r.action == unmapBlocks || r.action == releaseBlock {
+		f |= hook.FreesMemory
 	}
 	if r.gated {
 		f |= hook.Gated
@@ -157,11 +165,13 @@ func (a action) flags() hook.Flags {
 	case launch, launchConfigured, launchOnDevices:
 		return hook.Launches | hook.Detail
 	case launchGraph:
-		return hook.Launches | hook.MovesPools
+		return hook.Launches | hook.MovesPools | hook.Fallible
 	case copyFixed, copyInferred, copy2D, copy3D, copyBatch, copy3DBatch:
 		return hook.ShowsStack | hook.Detail
 	case recordEvent, waitEvent:
 		return hook.OnlyInCapture | hook.Detail
+	case tellMemory, tellTotal, tellProperties:
+		return hook.TellsMemory
 	case heartbeat:
 		return hook.Heartbeat
 	default:

@@ -27,7 +27,7 @@ func (t *Tracer) captureBlock(c *call, address uintptr, bytes int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for key, open := range t.captureOfStream {
-		if key.handle == open.origin && open.thread == c.thread {
+		if key.handle == open.origin && open.thread == c.Thread {
 			open.pooled.add(ledger.Share{Amount: ledger.Amount{Count: 1, Bytes: bytes}, Site: c.Site}, address)
 		}
 	}

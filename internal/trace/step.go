@@ -39,12 +39,12 @@ const (
 func (t *Tracer) submit(c *call, s *step) {
 	captured := t.capturing() && t.addToCapture(c, s)
 	if !captured {
-		t.apply(&c.Call, s, false)
+		t.apply(c, s, false)
 	}
 }
 
 // apply tells the ledger of a step that runs.
-func (t *Tracer) apply(c *ledger.Call, s *step, inGraph bool) {
+func (t *Tracer) apply(c *call, s *step, inGraph bool) {
 	switch s.op {
 	case stepAlloc:
 		kind := s.kind
@@ -55,19 +55,19 @@ func (t *Tracer) apply(c *ledger.Call, s *step, inGraph bool) {
 			c.Device = s.device
 			c.Placed = true
 		}
-		t.ledger.Alloc(c, kind, s.id, s.bytes)
+		t.ledger.Alloc(&c.Call, kind, s.id, s.bytes)
 	case stepFree:
-		freed := t.ledger.Free(ledger.Plain, s.id, c.Tick, c.Root)
+		freed := t.free(c, ledger.Plain, s.id)
 		t.noteFree(freed, true)
 	case stepCopy:
-		t.ledger.Copy(c, s.direction, s.bytes)
+		t.ledger.Copy(&c.Call, s.direction, s.bytes)
 	case stepLaunch:
-		t.ledger.Launch(c, s.kernel, s.bytes)
-		t.logLaunch(c, s.kernel, inGraph)
+		t.ledger.Launch(&c.Call, s.kernel, s.bytes)
+		t.logLaunch(&c.Call, s.kernel, inGraph)
 	case stepScratch:
-		t.ledger.UseScratch(c, *s.scratch)
+		t.ledger.UseScratch(&c.Call, *s.scratch)
 	case stepOpaque:
-		t.ledger.Doubt(c, true, s.why)
+		t.ledger.Doubt(&c.Call, true, s.why)
 	case stepNothing:
 	}
 }

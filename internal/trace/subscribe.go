@@ -12,13 +12,13 @@ import (
 // matchRows asks CUPTI for the name of each callback, since ids differ between versions, and finds its row.
 func (t *Tracer) matchRows() error {
 	byName := map[string]row{}
-	listedAPIs := map[string]bool{}
+	mustKnowAllVersions := map[string]bool{}
 	for _, r := range table {
 		byName[r.name] = r
-		listedAPIs[unversioned(r.name)] = true
+		mustKnowAllVersions[unversioned(r.name)] = r.flags()&hook.TellsMemory == 0 // no version of such a call can leak
 	}
 	reported := map[string]bool{}
-	for id := 1; id < hook.MaxIDs; id++ {
+	for id := 1; id < hook.PropertiesID; id++ {
 		result, reply, ok := t.cupti.Invoke("cuptiGetCallbackName", cuda.DomainDriver, uintptr(id), cuda.Out)
 		if !ok {
 			return errors.New("the library has no CUPTI functions")
@@ -30,7 +30,7 @@ func (t *Tracer) matchRows() error {
 		name := strings.TrimSuffix(strings.TrimSuffix(fullName, "_ptsz"), "_ptds")
 		r, listed := byName[name]
 		if !listed {
-			isOtherVersion := listedAPIs[unversioned(name)]
+			isOtherVersion := mustKnowAllVersions[unversioned(name)]
 			isNewAndSuspect := id > lastKnownID && mayMatter(name)
 			if !isOtherVersion && !isNewAndSuspect {
 				continue
@@ -103,12 +103,23 @@ func (t *Tracer) enableCallbacks(subscriber uintptr) error {
 		if r == nil {
 			continue
 		}
-		hook.Watch(id, hook.Function{Flags: r.flags(), ParamsBytes: r.paramsBytes(), Pointers: r.pointers()})
+		hook.Watch(id, r.function())
 		err := enable(cuda.DomainDriver, id)
 		// A CUPTI that is newer than the driver refuses the functions that the driver lacks, which nobody can call.
 		if err != nil && t.driver.Symbol(r.name) != 0 {
 			return fmt.Errorf("for %s, %w", r.name, err)
 		}
 	}
+	hook.Watch(hook.PropertiesID, properties.function())
+	for id := 1; id < hook.MaxIDs; id++ {
+		result, reply, _ := t.cupti.Invoke("cuptiGetCallbackName", cuda.DomainRuntime, uintptr(id), cuda.Out)
+		if result == 0 && unversioned(cuda.GoString(reply[0])) == properties.name {
+			_ = enable(cuda.DomainRuntime, id) // only Headroom's total in that one function depends on it
+		}
+	}
 	return nil
+}
+
+func (r *row) function() hook.Function {
+	return hook.Function{Flags: r.flags(), ParamsBytes: r.paramsBytes(), Pointers: r.pointers()}
 }

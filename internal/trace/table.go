@@ -22,7 +22,7 @@ var table = []row{
 	// Memory.
 	{name: "cuMemAlloc_v2", action: allocate, kind: ledger.Plain, params: params{out: {"dptr", 0}, size: {"bytesize", 8}}},
 	{name: "cuMemAllocManaged", action: allocate, kind: ledger.Managed, params: params{out: {"dptr", 0}, size: {"bytesize", 8}}},
-	{name: "cuMemAllocPitch_v2", action: allocatePitched, kind: ledger.Plain, params: params{out: {"dptr", 0}, desc: {"pPitch", 8}, size: {"Height", 24}}},
+	{name: "cuMemAllocPitch_v2", action: allocatePitched, kind: ledger.Plain, params: params{out: {"dptr", 0}, desc: {"pPitch", 8}, other: {"WidthInBytes", 16}, size: {"Height", 24}}},
 	{name: "cuMemAllocAsync", action: allocateAsync, kind: ledger.Pooled, params: params{out: {"dptr", 0}, size: {"bytesize", 8}, stream: {"hStream", 16}}},
 	{name: "cuMemAllocFromPoolAsync", action: allocateAsync, kind: ledger.Pooled, params: params{out: {"dptr", 0}, size: {"bytesize", 8}, other: {"pool", 16}, stream: {"hStream", 24}}},
 	{name: "cuMemFree_v2", action: release, kind: ledger.Plain, params: params{handle: {"dptr", 0}}},
@@ -46,6 +46,10 @@ var table = []row{
 	{name: "cuTexObjectDestroy", action: release, kind: ledger.Texture, params: params{handle: {"texObject", 0}}},
 	{name: "cuSurfObjectCreate", action: create, kind: ledger.Surface, params: params{out: {"pSurfObject", 0}}},
 	{name: "cuSurfObjectDestroy", action: release, kind: ledger.Surface, params: params{handle: {"surfObject", 0}}},
+
+	// How much memory there is.
+	{name: "cuMemGetInfo_v2", action: tellMemory, params: params{out: {"free", 0}, other: {"total", 8}}},
+	{name: "cuDeviceTotalMem_v2", action: tellTotal, params: params{out: {"bytes", 0}, value32: {"dev", 8}}},
 
 	// Memory that is shared with another process or API, and that this one keeps alive.
 	{name: "cuIpcOpenMemHandle", action: importMemory, params: params{out: {"pdptr", 0}}},
@@ -191,3 +195,13 @@ var table = []row{
 	// The call by which we prove that callbacks arrive.
 	{name: "cuDriverGetVersion", action: heartbeat},
 }
+
+// The CUDA runtime asks the driver for a device's total once, and gives that figure out for the rest of the process.
+// So that it follows Headroom, both ways, we trace one function of the runtime's.
+var properties = row{
+	name: "cudaGetDeviceProperties", api: "cudaGetDeviceProperties", action: tellProperties,
+	params: params{out: {"prop", 0}, value32: {"device", 8}},
+}
+
+// totalInProperties is the offset of totalGlobalMem in a cudaDeviceProp.
+const totalInProperties = 288

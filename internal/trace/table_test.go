@@ -14,6 +14,7 @@ import (
 func abiConditions() []string {
 	conditions := []string{
 		"GPUMEM_DRIVER_DOMAIN == (int)CUPTI_CB_DOMAIN_DRIVER_API",
+		"GPUMEM_RUNTIME_DOMAIN == (int)CUPTI_CB_DOMAIN_RUNTIME_API",
 		"GPUMEM_RESOURCE_DOMAIN == (int)CUPTI_CB_DOMAIN_RESOURCE",
 		"GPUMEM_MODULE_LOADED == (int)CUPTI_CBID_RESOURCE_MODULE_LOADED",
 		"GPUMEM_MODULE_UNLOADING == (int)CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING",
@@ -21,6 +22,7 @@ func abiConditions() []string {
 		"GPUMEM_OUT_OF_MEMORY == (int)CUDA_ERROR_OUT_OF_MEMORY",
 		"GPUMEM_IDS >= (int)CUPTI_DRIVER_TRACE_CBID_SIZE",
 		fmt.Sprint("(int)CUPTI_DRIVER_TRACE_CBID_SIZE - 1 <= ", trace.LastKnownID),
+		fmt.Sprint("offsetof(cudaDeviceProp, totalGlobalMem) == ", trace.TotalInProperties),
 	}
 	for ours, theirs := range map[string]string{
 		"call, site":        "CallbackData, callbackSite",

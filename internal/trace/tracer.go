@@ -37,8 +37,9 @@ type Tracer struct {
 	virtual
 	graphs
 	kernels
-	pools       map[uintptr]pool
-	injections  roster[*injection]
+	pools      map[uintptr]pool
+	injections roster[*injection]
+	shrinking
 	delegations roster[*delegation]
 	launchLogs  roster[*launchLog]
 }
@@ -48,7 +49,7 @@ func Start(driver *cuda.Driver, cupti cuda.CUPTI, l *ledger.Ledger, m *cuda.Mete
 	t := &Tracer{
 		cupti: cupti, driver: driver, meter: m, ledger: l,
 		contexts: newContexts(), virtual: newVirtual(), graphs: newGraphs(), kernels: newKernels(),
-		pools: map[uintptr]pool{}, hooked: newHooked(),
+		pools: map[uintptr]pool{}, hooked: newHooked(), shrinking: shrinking{untraced: map[uintptr]ledger.Freed{}},
 	}
 	if err := hook.LearnGoCalls(); err != nil {
 		return nil, err

@@ -43,9 +43,23 @@ func newVirtual() virtual {
 // changeBlocks follows a call that adds or drops handles or mappings.
 func (t *Tracer) changeBlocks(c *call) {
 	t.noticeClosed()
-	for _, id := range t.touchBlocks(c) {
-		t.ledger.Free(ledger.Virtual, id, c.Tick, c.Root)
+	if c.row.releases && !t.rooms.isEmpty() && !t.knowsBlock(c) {
+		t.makeRoom(c, ledger.Freed{})
 	}
+	for _, id := range t.touchBlocks(c) {
+		t.free(c, ledger.Virtual, id)
+	}
+}
+
+// knowsBlock reports whether the block that a call releases, or the first that it unmaps, was made under the trace.
+func (t *Tracer) knowsBlock(c *call) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c.row.action == releaseBlock {
+		return t.blockOf(c.arg(handle), c.Tick) != nil
+	}
+	mapped := t.mappings[c.arg(handle)]
+	return len(mapped) > 0 && mapped[0].block != nil
 }
 
 func (t *Tracer) createBlock(c *call) {

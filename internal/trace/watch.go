@@ -65,7 +65,7 @@ func (w *scopeWatch) NextRun() {
 	w.runs++
 	switch {
 	case w.runs == 1 && w.needs.Footprint:
-		w.footprint = w.startFootprint(w.scope)
+		w.footprint = w.startFootprint(w.scope, true)
 		w.atFirstRun = w.footprint.start
 		w.base = w.footprint.base
 	case w.runs == 1 && w.needs.ProcessGrowth:

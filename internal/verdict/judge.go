@@ -83,7 +83,7 @@ func Judge(limits Limits, o *outcome.Outcome) *Verdict {
 	v.judgeLedger()
 	v.judgeBudgets()
 	v.judgeFinalizers()
-	for _, f := range []outcome.Figure{outcome.Totals, outcome.HeapLeaks, outcome.Traffic} {
+	for _, f := range []outcome.Figure{outcome.Totals, outcome.HeapLeaks, outcome.Traffic, outcome.Room} {
 		v.doubt(f, o.Figures[f].Doubt)
 	}
 	for i, h := range o.Heaps {

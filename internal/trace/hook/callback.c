@@ -19,6 +19,7 @@ static __thread int mode;
 static __thread int loading;    // the thread is in a call that loads a module
 static __thread int open_calls; // whose entry we have seen, and not yet their return
 static __thread int holds_launch_lock;
+static __thread int sees_real_card;
 
 // A null first argument makes the driver refuse an allocation at once, and take nothing.
 static void begin_failure(const gpumem_cupti_call *c) {
@@ -106,11 +107,11 @@ static void before_handles_end(void) {
 	gpumem_announce_ending();
 }
 
-static void fail_if_go_says_so(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+// The thread waits for Go, which meanwhile may use what the call's parameters point to. Returns Go's answer.
+static int ask(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
 	gpumem_event e = event_of(id, c);
 	e.question = GPUMEM_ASKED;
-	int fail = deliver(&e, f);
-	if (fail) begin_failure(c);
+	return deliver(&e, f);
 }
 
 static void enter(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
@@ -124,7 +125,11 @@ static void enter(uint32_t id, const gpumem_function *f, const gpumem_cupti_call
 	if (flags & GPUMEM_MOVES_POOLS) gpumem_pool_call_enter();
 	if (flags & GPUMEM_LOADS) loading = 1;
 	if (flags & GPUMEM_RELEASES) *c->correlation = ticks;
-	if ((flags & GPUMEM_FALLIBLE) && switches[GPUMEM_INJECTIONS]) fail_if_go_says_so(id, f, c);
+	if ((flags & GPUMEM_FREES_MEMORY) && switches[GPUMEM_ROOMS]) ask(id, f, c);
+	if ((flags & GPUMEM_FALLIBLE) && (switches[GPUMEM_INJECTIONS] || switches[GPUMEM_ROOMS])) {
+		int fail = ask(id, f, c);
+		if (fail) begin_failure(c);
+	}
 }
 
 // A release has the tick of its entry, so that it cannot end what got the same address before it returned.
@@ -161,6 +166,12 @@ static void leave(uint32_t id, const gpumem_function *f, const gpumem_cupti_call
 	if (flags & GPUMEM_GATED) gpumem_gated_call_leave();
 }
 
+// A call that tells how much memory there is has no event but this question, in which Go may change its figures.
+static void offer_figures(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+	int wanted = switches[id == GPUMEM_PROPERTIES_ID ? GPUMEM_PROPERTIES : GPUMEM_ROOMS];
+	if (wanted && mode == GPUMEM_TRACED && !sees_real_card && *c->result == 0) ask(id, f, c);
+}
+
 static void notice(int domain, uint32_t id, const void *data) {
 	gpumem_event e = {.domain = domain, .id = id, .untraced = mode != GPUMEM_TRACED, .loading = loading};
 	if (domain == GPUMEM_RESOURCE_DOMAIN) {
@@ -185,7 +196,9 @@ static void notice(int domain, uint32_t id, const void *data) {
 static void callback(void *unused, int domain, uint32_t id, void *data) {
 	(void)unused;
 	if (stopped) return;
-	if (domain != GPUMEM_DRIVER_DOMAIN) {
+	if (domain == GPUMEM_RUNTIME_DOMAIN) {
+		id = GPUMEM_PROPERTIES_ID; // only the versions of that function are switched on
+	} else if (domain != GPUMEM_DRIVER_DOMAIN) {
 		notice(domain, id, data);
 		return;
 	}
@@ -195,6 +208,8 @@ static void callback(void *unused, int domain, uint32_t id, void *data) {
 	if (f->flags & GPUMEM_HEARTBEAT) {
 		heartbeats++;
 		if (mode == GPUMEM_CALIBRATING && entering) gpumemCalibrate();
+	} else if (f->flags & GPUMEM_TELLS_MEMORY) {
+		if (!entering) offer_figures(id, f, c);
 	} else if (mode == GPUMEM_FAILING && (f->flags & GPUMEM_FALLIBLE)) {
 		if (entering) begin_failure(c);
 		else finish_failure(c, f);
@@ -230,3 +245,10 @@ int gpumem_set_mode(int next) {
 	mode = next;
 	return previous;
 }
+
+static int see_real_card(void) {
+	sees_real_card = 1;
+	return 0;
+}
+
+uintptr_t gpumem_see_real_card_address(void) { return (uintptr_t)see_real_card; }

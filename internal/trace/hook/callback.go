@@ -112,6 +112,10 @@ func InMode(mode Mode, f func()) {
 	f()
 }
 
+// SeeRealCard returns the address of a C function after which its thread's calls that TellMemory ask no question.
+// It is for the helper thread, which is in no mode, and for whose reply Go waits.
+func SeeRealCard() uintptr { return uintptr(C.gpumem_see_real_card_address()) }
+
 // Calibrate has package goruntime test the frames of a callback, which heartbeat must cause.
 func Calibrate(heartbeat func()) {
 	if !goruntime.CgoCalls.Holds() {

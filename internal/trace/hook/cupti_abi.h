@@ -7,6 +7,7 @@
 
 enum {
 	GPUMEM_DRIVER_DOMAIN = 1,
+	GPUMEM_RUNTIME_DOMAIN = 2,
 	GPUMEM_RESOURCE_DOMAIN = 3,
 	GPUMEM_MODULE_LOADED = 6,    // an id in the resource domain
 	GPUMEM_MODULE_UNLOADING = 7, // likewise

@@ -19,11 +19,24 @@ enum {
 	GPUMEM_BEGINS_CAPTURE = 1 << 9,
 	GPUMEM_ENDS_HANDLES = 1 << 10,
 	GPUMEM_MOVES_POOLS = 1 << 11,
+	GPUMEM_FREES_MEMORY = 1 << 12,
+	GPUMEM_TELLS_MEMORY = 1 << 13,
 };
 
 enum { GPUMEM_TRACED, GPUMEM_UNTRACED, GPUMEM_FAILING, GPUMEM_CALIBRATING };
 
-enum { GPUMEM_CAPTURES, GPUMEM_INJECTIONS, GPUMEM_SERIAL_LAUNCHES, GPUMEM_DETAILS, GPUMEM_LOCKSTEP, GPUMEM_SWITCHES };
+enum {
+	GPUMEM_CAPTURES,
+	GPUMEM_INJECTIONS,
+	GPUMEM_SERIAL_LAUNCHES,
+	GPUMEM_DETAILS,
+	GPUMEM_LOCKSTEP,
+	GPUMEM_ROOMS,
+	GPUMEM_PROPERTIES,
+	GPUMEM_SWITCHES,
+};
+
+enum { GPUMEM_PROPERTIES_ID = GPUMEM_IDS - 1 };
 
 // See Pointer in types.go.
 typedef struct {
@@ -97,6 +110,7 @@ void gpumem_deliver_block(uint32_t id, const gpumem_block *b);
 uintptr_t gpumem_callback_address(void);
 void gpumem_watch(uint32_t id, gpumem_function function);
 int gpumem_set_mode(int mode);
+uintptr_t gpumem_see_real_card_address(void);
 void gpumem_move_switch(int which, int delta);
 int gpumem_is_on(int which);
 uint64_t gpumem_heartbeats(void);

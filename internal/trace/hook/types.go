@@ -7,6 +7,9 @@ import "sync/atomic"
 // MaxIDs is more than the highest id that CUPTI gives to a driver function.
 const MaxIDs = 2048
 
+// PropertiesID stands for the one function of the CUDA runtime's that is traced, as if it were the driver's.
+const PropertiesID = MaxIDs - 1
+
 // Flags say what the callback does for a driver function, besides reporting its return.
 type Flags uint16
 
@@ -24,6 +27,8 @@ const (
 	BeginsCapture                   // it raises Captures, which the handler must lower
 	EndsHandles                     // it ends something that a queued event may name
 	MovesPools                      // it may move the driver's count of pool or graph memory
+	FreesMemory                     // while Rooms is on, a question comes before it
+	TellsMemory                     // while Rooms is on, a question follows its success; it has no other event
 )
 
 // Function describes a driver function to the callback.
@@ -65,9 +70,11 @@ const (
 	SerialLaunches               // launches take the launch lock
 	Details                      // a check needs every launch and copy
 	Lockstep                     // a thread that queues a call waits until Go has handled it
+	Rooms                        // as Injections, and see FreesMemory and TellsMemory
+	Properties                   // takes the place of Rooms for PropertiesID
 )
 
-// Event is the return of a driver call, a question at its entry, a notice, or about a pool. It is C's own
+// Event is the return of a driver call, a question about one, a notice, or about a pool. It is C's own
 // gpumem_event, so it and the memory at its addresses are valid only until the handler returns.
 type Event struct {
 	Domain, ID int32 // CUPTI's
@@ -100,7 +107,7 @@ type Event struct {
 	Time         int64   // when it was queued, in Unix nanoseconds
 }
 
-// IsQuestion reports whether the event's thread waits for an answer. A driver call asks whether it is to fail.
+// IsQuestion reports whether the event's thread waits for an answer. A Fallible call asks whether it is to fail.
 func (e *Event) IsQuestion() bool { return atomic.LoadInt32(&e.question) != 0 }
 
 // PoolDomain is the Domain of the events about the pools of known libraries. Their Params are a Block.

@@ -16,6 +16,7 @@ func Install(Handler, uintptr) uintptr { return 0 }
 func Watch(int, Function)              {}
 func Calibrate(func())                 {}
 func InMode(_ Mode, f func())          { f() }
+func SeeRealCard() uintptr             { return 0 }
 func CatchUp()                         {}
 func LostEvents() bool                 { return false }
 func Heartbeats() uint64               { return 0 }
