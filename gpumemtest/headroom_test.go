@@ -175,6 +175,74 @@ func TestLeakOnThePathOfARefusalFails(t *testing.T) {
 	fails(t, measure(t, buffers(g, 3, 3*MiB, forget), eightFree), "leaked 6 MiB", "refused 3 MiB")
 }
 
+func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
+	g := cudatest.Open(t)
+	take := func(bytes uintptr) (address uintptr) {
+		address, _ = g.Try("cuMemAlloc_v2", cuda.Out, bytes)
+		return address
+	}
+	keep := func(bytes uintptr) (address uintptr) {
+		address = take(bytes)
+		t.Cleanup(func() { g.Free(address) })
+		return address
+	}
+	pool := gpumemtest.NewPool("growing")
+	warm := options{gpumemtest.Warmup(2), gpumemtest.Runs(3)}
+	for name, c := range map[string]struct {
+		block func()
+		opts  options
+	}{
+		"a steady leak":           {func() { keep(5 * MiB) }, warm},
+		"a leak on an error path": {buffers(g, 2, 5*MiB, forget), warm},
+		"a leak that starves another line": {func() {
+			if scratch := take(5 * MiB); scratch != 0 {
+				keep(2 * MiB)
+				g.Free(scratch)
+			}
+		}, warm},
+		"a pool that grows": {func() {
+			if slab := keep(3 * MiB); slab != 0 {
+				pool.Alloc(slab, 1)
+				pool.Free(slab)
+			}
+		}, options{gpumemtest.Runs(10)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := gpumemtest.Measure(c.block, append(c.opts, eightFree)...)
+			couldNotMeasure(t, err, "may be a leak that stopped only because Headroom refused")
+		})
+	}
+	measure(t, func() {
+		_, err := gpumemtest.Measure(func() { keep(5 * MiB) }, warm...)
+		couldNotMeasure(t, err, "may be a leak that stopped")
+	}, eightFree)
+}
+
+func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {
+	g := cudatest.Open(t)
+	fill := sync.OnceFunc(func() { g.Buffer(4 * MiB) })
+	untilRefused := buffers(g, 100, MiB, func(held []uintptr) {
+		for _, address := range held {
+			g.Free(address)
+		}
+	})
+	passes(t, measure(t, func() { fill(); untilRefused() }, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3)))
+
+	// A pool that filled the room in its first call reuses those slabs.
+	pool := gpumemtest.NewPool("full")
+	passes(t, measure(t, func() {
+		for {
+			slab, err := g.Try("cuMemAlloc_v2", cuda.Out, 3*MiB)
+			if err != nil {
+				return
+			}
+			t.Cleanup(func() { g.Free(slab) })
+			pool.Alloc(slab, 1)
+			pool.Free(slab)
+		}
+	}, eightFree, gpumemtest.Runs(3)))
+}
+
 func TestHeadroomListsTheFirstRefusalsAndTheLast(t *testing.T) {
 	g := cudatest.Open(t)
 	r := measure(t, func() {
@@ -203,6 +271,19 @@ func TestFreeingOlderMemoryMakesRoom(t *testing.T) {
 		equal(t, "whether that much fits", fits(g, 31*MiB) && !fits(g, 31*MiB+1), true)
 		_, totalNow := card(g)
 		equal(t, "the total", totalNow, total)
+	}, eightFree))
+}
+
+func TestFreeingAnotherChecksMemory(t *testing.T) {
+	g := cudatest.Open(t)
+	do := worker(t)
+	var first, second uintptr
+	defer openElsewhere(func() { first, second = g.Alloc(16*MiB), g.Alloc(16*MiB) })()
+	passes(t, measure(t, func() {
+		do(func() { g.Free(first) })
+		freeIs(t, g, 8*MiB)
+		g.Free(second)
+		freeIs(t, g, 24*MiB)
 	}, eightFree))
 }
 
@@ -263,6 +344,8 @@ func TestOfNestedHeadroomsTheTighterHolds(t *testing.T) {
 		notes(t, measure(t, func() { fits(g, MiB) }, gpumemtest.Headroom(64*MiB)), "5 MiB was left")
 		inner = measure(t, func() { fits(g, 7*MiB) }, gpumemtest.Headroom(64*MiB))
 	}, eightFree)
+	tight := func() { measure(t, func() { fits(g, 8*MiB) }, eightFree) }
+	notes(t, measure(t, tight, gpumemtest.Headroom(64*MiB)), "56 MiB was left")
 	notes(t, inner, "Headroom(8 MiB) refused 7 MiB", "held 2 MiB")
 	notes(t, outer, "Headroom(8 MiB) refused 7 MiB")
 }
@@ -311,7 +394,8 @@ func TestHeadroomAndWorkers(t *testing.T) {
 		_, result := native("cuMemAlloc_v2", cuda.Out, 9*MiB)
 		equal(t, "a native thread's result", result, cuda.OutOfMemory)
 	}, eightFree))
-	passes(t, measure(t, func() { do(func() { seesTheRealCard(t, g) }) }, eightFree, gpumemtest.OwnGoroutines()))
+	r := measure(t, func() { do(func() { seesTheRealCard(t, g) }) }, eightFree, gpumemtest.OwnGoroutines())
+	notes(t, r, "2 calls from goroutines or threads that this check leaves out saw the real card")
 
 	older := g.Alloc(MiB)
 	for _, job := range []func(){
@@ -401,6 +485,24 @@ func TestHeadroomNotesWhatItDoesNotCount(t *testing.T) {
 			notes(t, r, "would have fitted too is not known: another test used the GPU")
 			omits(t, r, "would not have held it")
 		}},
+		"a slab that another test paid for is a doubt": {pass, func(t *testing.T, g *cudatest.GPU) {
+			p, own := torch.load(t, g), newArena(g)
+			for _, use := range []func(){
+				func() { p.use(2 * MiB) },
+				func() { first := own.get(MiB); own.put(own.get(MiB)); own.put(first) },
+			} {
+				opened, goOn := make(chan struct{}), make(chan struct{})
+				var done sync.WaitGroup
+				done.Go(func() {
+					_, err := gpumemtest.Measure(func() { close(opened); <-goOn; use() }, gpumemtest.Headroom(MiB))
+					couldNotMeasure(t, err, "Headroom: the block held more than the headroom")
+				})
+				<-opened
+				use()
+				close(goOn)
+				done.Wait()
+			}
+		}},
 		"a pool pays for its slabs, and not for older ones": {pass, func(t *testing.T, g *cudatest.GPU) {
 			p := torch.load(t, g)
 			r := measure(t, func() {
@@ -446,7 +548,14 @@ func TestHeadroomVerdicts(t *testing.T) {
 				equal(t, "whether it fits", fits(g, 9*MiB), false)
 			},
 		},
-		"gauge mode": {want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"only the ledger can"}}, neverRuns},
+		"gauge mode": {want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"since Headroom", "only the ledger"}}, neverRuns},
+		"CheckMain in gauge mode": {
+			want{
+				Env:    append([]string{"SUITE_OPTIONS=headroom"}, withoutCUPTI...),
+				Status: "PASS", Says: []string{"the tests ran unchecked and on the real card"},
+			},
+			seesTheRealCard,
+		},
 		"no injection": {
 			want{
 				Env:    []string{"GPUMEM_DEVICE=sim", "SIMCUDA_FAULT=no-injection"},

@@ -3,6 +3,7 @@
 package gpumemtest_test
 
 import (
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -68,8 +69,16 @@ func TestEveryEntryPointHasLastWords(t *testing.T) {
 	for name, body := range map[string]func(*testing.T, *cudatest.GPU){
 		"Check":     func(t *testing.T, g *cudatest.GPU) { gpumemtest.Check(t, eightFree); panics(g)() },
 		"Run":       func(t *testing.T, g *cudatest.GPU) { gpumemtest.Run(t, panics(g), eightFree) },
-		"Measure":   func(t *testing.T, g *cudatest.GPU) { measure(t, panics(g), eightFree) },
+		"Measure":   func(t *testing.T, g *cudatest.GPU) { measure(t, func() { fits(g, 9*MiB); os.Exit(1) }, eightFree) },
 		"CheckMain": func(_ *testing.T, g *cudatest.GPU) { panics(g)() },
+		"in an older cleanup": func(t *testing.T, g *cudatest.GPU) {
+			t.Cleanup(func() { os.Exit(1) })
+			gpumemtest.Run(t, func() { fits(g, 9*MiB) }, eightFree)
+		},
+		"with its whole group": func(t *testing.T, g *cudatest.GPU) {
+			cudatest.Must(0, syscall.Setpgid(0, 0))
+			gpumemtest.Run(t, func() { fits(g, 9*MiB); _ = syscall.Kill(-os.Getpid(), syscall.SIGKILL) }, eightFree)
+		},
 		"after Run": func(t *testing.T, g *cudatest.GPU) {
 			gpumemtest.Run(t, func() { fits(g, 10*MiB) }, eightFree)
 			gpumemtest.Run(t, func() { fits(g, 9*MiB) }, eightFree)
@@ -88,6 +97,8 @@ func TestEveryEntryPointHasLastWords(t *testing.T) {
 
 func TestProcessThatLivesHasNoLastWords(t *testing.T) {
 	quiet := want{Status: "PASS", Omits: []string{lastWords}}
+	inAdvance := quiet
+	inAdvance.Says = []string{"in case the process dies of it", "refused 9 MiB"}
 	refuse := func(t *testing.T, g *cudatest.GPU) { gpumemtest.Run(t, func() { fits(g, 9*MiB) }, eightFree) }
 	children(t, map[string]scenario{
 		"and no child left": {quiet, func(t *testing.T, g *cudatest.GPU) {
@@ -95,6 +106,7 @@ func TestProcessThatLivesHasNoLastWords(t *testing.T) {
 				refuse(t, g)
 				measure(t, func() { fits(g, 9*MiB) }, eightFree)
 				gpumemtest.FailEachAlloc(t, func() { fits(g, 1) })
+				gpumemtest.FailEachAlloc(new(testing.T), func() { fits(g, 1) })
 			})
 			_, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 			equal[error](t, "the error of waiting for a child", err, syscall.ECHILD)
@@ -108,8 +120,22 @@ func TestProcessThatLivesHasNoLastWords(t *testing.T) {
 			cudatest.Must(0, w.Close())
 			equal(t, "what was captured", string(cudatest.Must(io.ReadAll(r))), "")
 		}},
-		"unless nothing can watch it": {
-			want{Status: "PASS", Says: []string{"refused 9 MiB", "the allocation that failed"}},
+		"and can close a pipe of C's": {quiet, func(t *testing.T, g *cudatest.GPU) {
+			var ends [2]int
+			cudatest.Must(0, syscall.Pipe2(ends[:], syscall.O_NONBLOCK))
+			const high = 500
+			cudatest.Must(0, syscall.Dup3(ends[1], high, 0))
+			refuse(t, g)
+			cudatest.Must(0, errors.Join(syscall.Close(ends[1]), syscall.Close(high)))
+			_, err := syscall.Read(ends[0], make([]byte, 1))
+			equal(t, "the error at its end", err, nil)
+		}},
+		"but a warning if Measure panics": {inAdvance, func(t *testing.T, g *cudatest.GPU) {
+			defer func() { equal(t, "the panic", recover(), "full") }()
+			measure(t, func() { fits(g, 9*MiB); panic("full") }, eightFree)
+		}},
+		"but a warning if nothing can watch it": {
+			inAdvance,
 			func(t *testing.T, g *cudatest.GPU) {
 				cudatest.Must(0, os.Setenv("TMPDIR", "/no/such/folder"))
 				refuse(t, g)

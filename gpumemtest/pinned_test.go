@@ -49,6 +49,15 @@ func TestMaxPinnedDoubtsASharedWorker(t *testing.T) {
 	equal(t, "the error with room for it", closeRoomy().err, nil)
 }
 
+func TestMaxPinnedInACheckThatTakesNoStrays(t *testing.T) {
+	g := cudatest.Open(t)
+	do, work, limit := worker(t), func() { pinHost(g, 100)() }, gpumemtest.MaxPinned(99)
+	fails(t, measure(t, work, limit, gpumemtest.OnlyStream(g.Stream())), "held 100 B")
+	r := measure(t, func() { do(work) }, limit, gpumemtest.OwnGoroutines())
+	passes(t, r)
+	notes(t, r, "left out", "100 B pinned")
+}
+
 func TestMaxPinnedInPools(t *testing.T) {
 	pass := want{Status: "PASS"}
 	children(t, map[string]scenario{
@@ -74,6 +83,15 @@ func TestMaxPinnedInPools(t *testing.T) {
 			}, gpumemtest.MaxPinned(10))
 			couldNotMeasure(t, err, "MaxPinned", "long before its first block")
 		}},
+		"a slab that is older than the trace is a doubt if it is pinned": {pass, func(t *testing.T, g *cudatest.GPU) {
+			var onHost, onDevice uintptr
+			g.Source.Untraced(func() { onHost, onDevice = g.Make("cuMemHostAlloc", MiB, 0), g.Buffer(MiB) })
+			pool := gpumemtest.NewPool("old")
+			use := func(slab uintptr) func() { return func() { pool.Alloc(slab, 10); pool.Free(slab) } }
+			passes(t, measure(t, use(onDevice), gpumemtest.MaxPinned(0)))
+			_, err := gpumemtest.Measure(use(onHost), gpumemtest.MaxPinned(0))
+			couldNotMeasure(t, err, "MaxPinned: a pool may have served")
+		}},
 		"without hooks the slabs count": {pass, func(t *testing.T, g *cudatest.GPU) {
 			f := loadFramework(t, "libc10_cuda.so", g.Driver, g.Context)
 			var slab uintptr
@@ -93,6 +111,15 @@ func TestMaxPinnedInPools(t *testing.T) {
 			closeOther := openElsewhere(func() {}, empty, gpumemtest.MaxPinned(1))
 			stage()
 			couldNotMeasure(t, closeOther().err, "MaxPinned: libtorch may have served")
+
+			var do func(func())
+			closeStarter := openElsewhere(func() { do = worker(t) }, empty, gpumemtest.MaxPinned(1))
+			closeOther = openElsewhere(func() {})
+			do(stage)
+			starter := closeStarter()
+			closeOther()
+			passes(t, starter.Report)
+			couldNotMeasure(t, starter.err, "MaxPinned: libtorch may have served")
 		}},
 	})
 }
@@ -100,12 +127,12 @@ func TestMaxPinnedInPools(t *testing.T) {
 func TestMaxPinnedDoubtsAPoolThatIsOlderThanTheTrace(t *testing.T) {
 	w := want{
 		Env:    []string{"PYTORCH_NO_CUDA_MEMORY_CACHING=1"},
-		Status: "SKIP", Says: []string{"MaxPinned: libtorch may have served"},
+		Status: "SKIP", Says: []string{"MaxPinned: a pool may have served", "CheckMain"},
 	}
 	cudatest.Child(t, w, func(t *testing.T) {
 		driver := cudatest.DriverBeforeTracing(t)
 		ctx := cudatest.Must(driver.Get(0, "cuDevicePrimaryCtxRetain", cuda.Out, 0))
 		f := loadFramework(t, "libc10_cuda.so", driver, ctx)
-		gpumemtest.Run(t, f.clean, gpumemtest.MaxPinned(0))
+		gpumemtest.Run(t, f.clean, gpumemtest.MaxPinned(0), gpumemtest.ReclaimWith(func() {}))
 	})
 }

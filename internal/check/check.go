@@ -86,9 +86,13 @@ func (c *Check) Run(f func()) {
 	c.device.Ledger.WarmUp(c.scope, c.plan.Warmup > 0)
 	// One line calls f for both, so that an allocation has the same stack in both.
 	for run := -c.plan.Warmup; run < c.plan.Runs; run++ {
-		if run == 0 {
+		switch {
+		case run < 0:
+			c.device.Source.CatchUp()
+			c.device.Ledger.NextWarmup(c.scope)
+		case run == 0:
 			c.Begin()
-		} else if run > 0 {
+		default:
 			c.nextRun()
 		}
 		f()
@@ -198,4 +202,5 @@ func (c *Check) close(judged bool) {
 	c.restoreLabel()
 	c.scope = nil
 	c.fault(c.watch.Close(&c.outcome, judged))
+	c.doubtHeadroom()
 }

@@ -23,8 +23,9 @@ func FailEachAlloc(t testing.TB, plan Plan, f func()) {
 	if f == nil {
 		Stop(t, ErrNoBlock)
 	}
-	s := &sweep{t: t, f: f, plan: plan, warmed: plan.Warmup > 0, perLine: map[string]int{}}
-	s.lastWords, _ = lastWordsFor(plan.Name, t)
+	lastWords, endLastWords := lastWordsFor(plan)
+	defer endLastWords()
+	s := &sweep{t: t, f: f, plan: plan, warmed: plan.Warmup > 0, perLine: map[string]int{}, lastWords: lastWords}
 	err := s.run()
 	switch {
 	case err == nil:
@@ -162,7 +163,7 @@ func (s *sweep) try(nth int, target outcome.Target) (o *outcome.Outcome, panicke
 	}
 	defer c.Abandon()
 	name, count := s.plan.Name, s.count // onFailure may run on any goroutine
-	onFailure := func(a outcome.Allocation) { s.lastWords.Set(render.DiedOfInjection(name, nth, count, a)) }
+	onFailure := func(a outcome.Allocation) { setLastWords(s.lastWords, render.Injection(name, nth, count, a), a.Site) }
 	end := c.device.Source.(outcome.Injector).Inject(c.scope, target, onFailure) // proveInjection has checked
 	injection := func() *outcome.Injection {
 		in := end()

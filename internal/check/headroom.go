@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"testing"
 
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/goruntime"
 	"github.com/gpumem/gpumem/internal/lastwords"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/render"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // headroom is the state of a check that has that option.
@@ -24,23 +26,30 @@ func newHeadroom(plan Plan) (*headroom, error) {
 		return nil, nil
 	}
 	if err := proveInjection(); err != nil {
-		return nil, err
+		return nil, render.WithoutHeadroom(err, plan.WholeSuite)
 	}
 	h := &headroom{}
-	h.lastWords, h.endLastWords = lastWordsFor(plan.Name, plan.TB)
+	h.lastWords, h.endLastWords = lastWordsFor(plan)
 	return h, nil
 }
 
 // lastWordsFor returns the place for a refusal that the process may die of. It lasts until the end
 // of the test, which may trip over what the refusal left after the check. With no test it lasts until end.
-func lastWordsFor(name string, t testing.TB) (words *lastwords.Words, end func()) {
-	words = &lastwords.Words{Speaker: name}
-	end = func() { words.End(goruntime.Panicking()) }
-	if t == nil {
-		return words, end
+func lastWordsFor(plan Plan) (words *lastwords.Words, end func()) {
+	words = &lastwords.Words{Speaker: plan.Name}
+	endsWithTest := plan.Test.CleanUpLast(func() {
+		if !goruntime.Panicking() { // a test's panic is the process's end
+			words.End(false)
+		}
+	})
+	if endsWithTest {
+		return words, func() {}
 	}
-	t.Cleanup(end)
-	return words, func() {}
+	return words, func() { words.End(goruntime.Panicking()) } // the caller may or may not recover
+}
+
+func setLastWords(words *lastwords.Words, refusal string, site *stack.Site) {
+	words.Set(lastwords.Message{AfterDeath: render.DiedAfter(refusal, site), InAdvance: render.MayDieOf(refusal, site)})
 }
 
 // shrinkCard comes before any of the block has run. It does nothing the second time.
@@ -51,7 +60,10 @@ func (c *Check) shrinkCard() {
 	}
 	c.reclaimOlder()
 	name := c.plan.Name
-	onRefusal := func(r ledger.Refusal) { h.lastWords.Set(render.DiedOfRefusal(name, r)) }
+	if c.plan.WholeSuite {
+		name = "this package's tests"
+	}
+	onRefusal := func(r ledger.Refusal) { setLastWords(h.lastWords, render.Refusal(name, r), r.Site) }
 	injector := c.device.Source.(outcome.Injector) // proveInjection has checked
 	h.stop = injector.Shrink(c.scope, c.plan.Max[outcome.Room], onRefusal)
 }
@@ -76,17 +88,25 @@ func (c *Check) restoreCard() {
 	if h == nil {
 		return
 	}
-	defer h.endLastWords()
-	if h.stop == nil {
+	h.endLastWords()
+	if h.stop != nil {
+		c.outcome.Headroom = h.stop()
+	}
+}
+
+// doubtHeadroom is for a check that has closed.
+func (c *Check) doubtHeadroom() {
+	o, h := &c.outcome, c.outcome.Headroom
+	if h == nil {
 		return
 	}
-	o := &c.outcome
-	o.Headroom = h.stop()
-	why := o.Headroom.Doubt
-	if len(o.Headroom.Refusals) > 0 { // the block may have made the first context, and only in one is the proof whole
-		why = cmp.Or(c.device.Source.(outcome.Injector).ProveInjection(), why)
+	if len(h.Refusals) > 0 { // the block may have made the first context, and only in one is the proof whole
+		h.Doubt = cmp.Or(c.device.Source.(outcome.Injector).ProveInjection(), h.Doubt)
 	}
-	o.Degrade(outcome.Unknown, why, outcome.Room)
+	if h.OthersSlab && h.WasBypassed(o.Peak) {
+		h.Doubt = cmp.Or(h.Doubt, doubt.Of(doubt.OthersSlab))
+	}
+	o.Degrade(outcome.Unknown, h.Doubt, outcome.Room)
 }
 
 // logHeadroom is for a test that ends with no verdict, perhaps because of what it was or was not refused.

@@ -35,24 +35,6 @@ func (c *Check) doubtPools() {
 	}
 }
 
-// doubtPinnedPools doubts the pinned peak where a pool's slabs and its blocks cannot be told apart.
-func (c *Check) doubtPinnedPools() {
-	o := &c.outcome
-	if o.PinnedCounted {
-		o.Degrade(outcome.Unknown, doubt.Of(doubt.SlabCounted), outcome.PinnedPeak)
-	}
-	hiding := o.PinnedElsewhere
-	for _, library := range c.device.Preloaded {
-		mayHaveUnseenSlabs := library.HidesPinned && len(c.plan.Hooks) == 0
-		if mayHaveUnseenSlabs {
-			hiding = library
-		}
-	}
-	if hiding != nil {
-		o.Degrade(outcome.AtLeast, &doubt.Doubt{Cause: doubt.PinnedReused, Library: hiding}, outcome.PinnedPeak)
-	}
-}
-
 // doubtBlocksLeftOut is for a check that takes no strays. It can tell its blocks from others' only by their goroutine.
 func (c *Check) doubtBlocksLeftOut(library *known.Library) {
 	o := &c.outcome

@@ -66,6 +66,7 @@ const (
 	BlocksOfThreads
 	PinnedPool
 	PinnedReused
+	PinnedUntraced
 	SlabCounted
 	SlabGrowth
 
@@ -118,6 +119,8 @@ const (
 	Unanswered
 	Overdrawn
 	FreedUnseen
+	OthersSlab
+	Starved
 
 	// Reclaim gave up on finalizers that may yet free something.
 

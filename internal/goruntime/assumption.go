@@ -45,7 +45,7 @@ var Assumptions = []*Assumption{
 	Labels, Creators, GoroutineList, GoroutineRoots, LiteralNames,
 	FinalizerCounts, FinalizerRoots, PanicFrames,
 	CgoCalls, CgoFrames, GoroutineRecord,
-	ParallelFlag, TestParents, TestPauses, SubtestList, SkipFlag, SubtestNames,
+	ParallelFlag, TestParents, TestPauses, SubtestList, SkipFlag, CleanupList, SubtestNames,
 	FuzzWorkerFlag, TestLog, BubbleClock, AllocsPerRunCode,
 	GoroutineCounts, FramePointers, CallbackFrames,
 }

@@ -178,6 +178,24 @@ func (t *Test) MarkSkipped() bool {
 	return true
 }
 
+// CleanUpLast is t.Cleanup, but f runs after the older cleanup functions too, where that can be arranged.
+// It reports false, and does nothing, for a test that package testing does not run, whose cleanups may never.
+func (t *Test) CleanUpLast(f func()) bool {
+	if t == nil || (*testing.T)(t.t).Name() == "" {
+		return false
+	}
+	if !CleanupList.Holds() {
+		(*testing.T)(t.t).Cleanup(f)
+		return true
+	}
+	mu := t.fields.mu.in(t.t)
+	mu.Lock()
+	defer mu.Unlock()
+	cleanups := t.fields.cleanups.in(t.t)
+	*cleanups = slices.Insert(*cleanups, 0, f)
+	return true
+}
+
 // Root returns the unnamed test around all others, whose cleanups run after the last of them, or nil.
 // The inputs of a fuzz target have none: theirs is no T, and package testing never runs its cleanups.
 func (t *Test) Root() *testing.T {

@@ -8,7 +8,9 @@ import (
 	"time"
 )
 
-var fieldAssumptions = []*Assumption{ParallelFlag, TestParents, TestPauses, SubtestList, SkipFlag, SubtestNames}
+var fieldAssumptions = []*Assumption{
+	ParallelFlag, TestParents, TestPauses, SubtestList, SkipFlag, CleanupList, SubtestNames,
+}
 
 // withoutField plays a Go in which one private field of package testing has another name.
 func withoutField(t *testing.T, name string) {
@@ -29,7 +31,8 @@ func TestMissingFieldCostsOnlyItsOwnAssumptions(t *testing.T) {
 		"state":      {TestPauses, SubtestNames},
 		"sub":        {SubtestList},
 		"skipped":    {SkipFlag},
-		"mu":         {SkipFlag},
+		"mu":         {SkipFlag, CleanupList},
+		"cleanups":   {CleanupList},
 		"match":      {SubtestNames},
 		"subNames":   {SubtestNames},
 	} {
@@ -185,5 +188,25 @@ func TestRootAndStartedSubtests(t *testing.T) {
 	withoutField(t, "parent")
 	if test.Root() != nil || !test.Started(t.Name()+"/gone") {
 		t.Error("what is not known must not count as gone")
+	}
+}
+
+func TestCleanUpLast(t *testing.T) {
+	order := func() (ran string) {
+		t.Run("test", func(t *testing.T) {
+			t.Cleanup(func() { ran += "older " })
+			TestOf(t).CleanUpLast(func() { ran += "ours " })
+		})
+		return ran
+	}
+	if got := order(); got != "older ours " {
+		t.Errorf("the order is %q", got)
+	}
+	if TestOf(new(testing.T)).CleanUpLast(func() {}) {
+		t.Error("it counts on the cleanups of a test that nothing runs")
+	}
+	withoutField(t, "cleanups")
+	if got := order(); got != "ours older " {
+		t.Errorf("without the field the order is %q", got)
 	}
 }

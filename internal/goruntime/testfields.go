@@ -51,6 +51,13 @@ var SkipFlag = &Assumption{
 	selfTest: func() bool { return testFields().skipped.found && testFields().mu.found },
 }
 
+// CleanupList is that a test lists its cleanup functions, and runs them from the end of the list.
+var CleanupList = &Assumption{
+	Name:     "the fields cleanups and mu of testing.T",
+	Cost:     "a crash in an older cleanup function does not name the allocation that was made to fail",
+	selfTest: func() bool { return testFields().cleanups.found && testFields().mu.found },
+}
+
 // SubtestNames is that package testing remembers the name of each subtest that has started.
 var SubtestNames = &Assumption{
 	Name: "the field tstate.match.subNames of testing.T",
@@ -79,6 +86,7 @@ type testLayout struct {
 	mu                  field[sync.RWMutex]
 	skipped, isParallel field[bool]
 	sub                 field[[]*testing.T]
+	cleanups            field[[]func()]
 	parent, state       field[unsafe.Pointer]
 	start               field[time.Time]
 	duration            field[time.Duration]
@@ -98,6 +106,7 @@ func layoutOf(t reflect.Type) *testLayout {
 		skipped:    findField[bool](t, "skipped"),
 		isParallel: findField[bool](t, "isParallel"),
 		sub:        findField[[]*testing.T](t, "sub"),
+		cleanups:   findField[[]func()](t, "cleanups"),
 		start:      findField[time.Time](t, "start"),
 		duration:   findField[time.Duration](t, "duration"),
 	}

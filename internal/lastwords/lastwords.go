@@ -6,7 +6,7 @@
 package lastwords
 
 import (
-	"io"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -17,8 +17,8 @@ import (
 type Words struct {
 	Speaker string // of several that have the same, only the latest is printed
 
-	text  string
-	ended bool
+	message Message
+	ended   bool
 }
 
 // maxPrinted is how many speakers a death quotes: those who spoke last.
@@ -30,35 +30,43 @@ var process struct {
 	watcher *watcher // nil while there are none
 }
 
-// Set replaces the message, unless End has been called. A watcher that cannot be had makes it print at once.
-func (w *Words) Set(text string) {
+// Message is the same news in two wordings. Neither may have an empty line.
+type Message struct {
+	AfterDeath string
+	InAdvance  string // for when nothing can wait to see whether the process dies
+}
+
+// Set replaces the message, unless End has been called. If there can be no watcher, it is printed in advance.
+func (w *Words) Set(m Message) {
 	process.Lock()
 	defer process.Unlock()
 	if w.ended {
 		return
 	}
-	w.text = text + "\n"
+	w.message = m
 	process.words = append(without(w), w)
 	if err := update(); err != nil {
-		_, _ = io.WriteString(os.Stderr, w.text) // there is nowhere else to say it
+		w.printInAdvance()
 	}
 }
 
-// End withdraws the message. If the process is about to die after all, it is printed first.
-func (w *Words) End(dying bool) {
+// End withdraws the message. If the process may yet die of its cause, it is printed in advance.
+func (w *Words) End(mayYetDie bool) {
 	process.Lock()
 	defer process.Unlock()
-	text := w.text
-	w.text, w.ended = "", true
-	if text == "" {
+	hadMessage := !w.ended && w.message != Message{}
+	w.ended = true
+	if !hadMessage {
 		return
 	}
-	if dying {
-		_, _ = io.WriteString(os.Stderr, text) // there is nowhere else to say it
+	if mayYetDie {
+		w.printInAdvance()
 	}
 	process.words = without(w)
-	_ = update() // the others' messages have been printed if there is no watcher
+	_ = update() // without a watcher, the others' messages have been printed
 }
+
+func (w *Words) printInAdvance() { fmt.Fprintln(os.Stderr, w.message.InAdvance) }
 
 func without(w *Words) []*Words {
 	return slices.DeleteFunc(process.words, func(other *Words) bool { return other == w })
@@ -80,7 +88,7 @@ func update() (err error) {
 	var speakers, texts []string
 	for _, w := range slices.Backward(process.words) {
 		if len(texts) < maxPrinted && !slices.Contains(speakers, w.Speaker) {
-			speakers, texts = append(speakers, w.Speaker), append(texts, w.text)
+			speakers, texts = append(speakers, w.Speaker), append(texts, w.message.AfterDeath+"\n")
 		}
 	}
 	return process.watcher.write(strings.Join(texts, ""))

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"strconv"
 )
 
 // script waits for the end of its input, and then prints the file up to its first empty line.
@@ -30,7 +31,9 @@ func startWatcher() (*watcher, error) {
 
 	cmd := exec.Command("/bin/sh", "-c", script)
 	cmd.Env = []string{} // the program's may preload anything
-	cmd.Stdout, cmd.ExtraFiles = out, []*os.File{file}
+	cmd.Stdout = out
+	cmd.ExtraFiles = append([]*os.File{file}, make([]*os.File, highestDescriptor())...)
+	detach(cmd)
 	_, err = cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -39,6 +42,18 @@ func startWatcher() (*watcher, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return &watcher{cmd, file}, nil
+}
+
+// highestDescriptor tells how many to close in the shell, by passing it nil for each. C opens its own without
+// close-on-exec, and a pipe or a lock that the shell held too would hang the program. It allows for a few new ones.
+func highestDescriptor() (highest int) {
+	const spare = 16
+	open, _ := os.ReadDir("/proc/self/fd") // then only the first few are closed
+	for _, entry := range open {
+		n, _ := strconv.Atoi(entry.Name()) // each is a number
+		highest = max(highest, n)
+	}
+	return highest + spare
 }
 
 // write replaces the text, which has no empty line, in one step: the process may die at any moment.

@@ -159,6 +159,7 @@ func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.passOn(s, judged)
 	l.accrue(s)
 	l.finishCounts(s)
+	s.endGrants()
 	s.usage.Pools = l.poolStates(s)
 	s.usage.Scope = s
 	s.usage.UnseenStreams = s.unseenStreams()

@@ -67,7 +67,9 @@ func (e *entry) isWorthReclaiming(s *Scope) bool {
 // counts is a slab of a pinned pool with no hooks: it is all that shows of that pool's blocks, so it is in PinnedPeak.
 func (e *entry) countsFor(s *Scope) bool {
 	isCounted := !e.isOverhead() || e.use == known.PinnedSlab
-	return isCounted && s.depth > e.warmDepth && e.seq > s.start && s.countsStream(e.stream, e.seq)
+	isPinnedForAll := s.config.LimitsPinned && !e.kind.OnDevice() && e.stream == 0 // no named stream could have it
+	isOnItsStreams := isPinnedForAll || s.countsStream(e.stream, e.seq)
+	return isCounted && isOnItsStreams && s.depth > e.warmDepth && e.seq > s.start
 }
 
 // mayBeAnothers reports whether an entry that is charged to s may be for a test outside it.

@@ -136,7 +136,7 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 	case kind.OnDevice():
 		work.Allocated.add(size)
 	default:
-		work.pinned = size
+		work.Pinned = size
 	}
 	l.tallyUncertain(o, work)
 	if o.group != nil {

@@ -89,24 +89,3 @@ func (l *Ledger) poolStates(s *Scope) map[*known.Library]PoolState {
 	}
 	return states
 }
-
-// A pinned pool with no hooks may serve a block from any slab that it has. So a scope's pinned peak is only a lower
-// bound if there is a slab that does not surely count for it, whether at its first run or later.
-
-func (l *Ledger) pinnedSlabTaken(e *entry, o ownership) {
-	l.pinnedSlabs[e] = true
-	for _, s := range l.limitingPinned {
-		isMeasuring := s.usage.Runs > 0
-		isCounted := o.relationTo(s) == Own && e.countsFor(s)
-		if isMeasuring && !isCounted {
-			s.usage.PinnedElsewhere = e.site.Library
-		}
-	}
-}
-
-// notePinnedSlabs is for the start of a scope's first run.
-func (l *Ledger) notePinnedSlabs(s *Scope) {
-	for e := range l.pinnedSlabs {
-		s.usage.PinnedElsewhere = e.site.Library
-	}
-}

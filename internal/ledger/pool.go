@@ -101,6 +101,9 @@ func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) {
 	if !placed && mayReportALibrary && len(l.unplaced) < maxUnplaced {
 		l.unplaced[address] = true
 	}
+	if !placed {
+		l.noteUnplaced(o, blockKey{layer, address})
+	}
 	l.newBlock(c, o, blockKey{layer, address}, kind, size)
 }
 
@@ -179,6 +182,7 @@ func (l *Ledger) makeSlab(e *entry) {
 		e.shared.group.live -= e.sharedUnits()
 	}
 	delete(l.pinnedSlabs, e)
+	l.noteSlabInRooms(e)
 	e.use = known.Slab
 	if len(l.withManyRuns) == 0 { // see markSharedOverhead
 		l.unmarkShared(e)
@@ -199,7 +203,7 @@ func (l *Ledger) uncount(e *entry) {
 		if e.kind.OnDevice() {
 			s.usage.SlabCounted = true
 		} else {
-			s.usage.PinnedCounted = true
+			s.usage.PinnedPools.SlabCounted = true
 		}
 	}
 }

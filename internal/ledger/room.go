@@ -2,10 +2,9 @@ package ledger
 
 import (
 	"math"
-	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
-	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/known"
 )
 
 // A room is the smaller card that one scope sees under Headroom. It is charged for what the scope's own calls take
@@ -17,16 +16,19 @@ type Room struct {
 	Headroom int64
 	Devices  []DeviceRoom // by ordinal
 
-	Refusals []Refusal // the first few, and the latest
-	Unlisted int       // how many others there were
-	MostHeld int64     // that it was charged for at once, on all devices
-	Doubt    *doubt.Doubt
+	Refusals   []Refusal // the first few, and the latest
+	Unlisted   int       // how many others there were
+	MostHeld   int64     // that it was charged for at once, on all devices
+	LeftOut    int       // calls that saw the real card only because the scope takes no strays
+	OthersSlab bool      // a pool took a slab that the room was not charged for
+	Doubt      *doubt.Doubt
 
-	scope   *Scope
-	start   uint64 // by the ledger's clock
-	charged map[*entry]bool
-	holders map[holder]Amount
-	held    int64
+	scope    *Scope
+	start    uint64 // by the ledger's clock
+	restored bool
+	charged  map[*entry]bool   // the live entries that it has paid for
+	holders  map[holder]Amount // the same, added up
+	held     int64             // and their bytes
 }
 
 // DeviceRoom is one device of a Room.
@@ -35,28 +37,10 @@ type DeviceRoom struct {
 	HeldBefore int64 // by the process, at the start
 
 	Used      bool  // the scope has allocated on it, or asked about it
-	LeastLeft int64 // here, or in a tighter room around the same call
+	LeastLeft int64 // here, or in a tighter room around this one
 
-	left, claimed int64
-}
-
-// Refusal is an allocation that did not fit.
-type Refusal struct {
-	Site   *stack.Site
-	Size   int64
-	Device int
-	Times  int // how often the same was refused; the rest is of the last time
-
-	By      *Room // the tightest around the call
-	Left    int64
-	Holders []Share // of what By was charged for on the device, in no order
-}
-
-const maxRefusals = 10
-
-type holder struct {
-	site   *stack.Site
-	device int16
+	left    int64 // the headroom, less what is charged, plus the older memory that was freed
+	claimed int64 // the part of that which is held for calls under way
 }
 
 // claim holds room for an allocation between the decision that it fits and its entry.
@@ -80,6 +64,11 @@ func (k Kind) takesRoom() bool {
 // Shrinks reports whether the room changes anything on a device.
 func (r *Room) Shrinks(device int) bool { return r.Headroom <= r.Devices[device].ReallyFree }
 
+// WasBypassed reports whether a scope's peak exceeded the headroom by memory that the room was not charged for.
+func (r *Room) WasBypassed(peak int64) bool {
+	return r.Shrinks(0) && peak > max(r.Headroom, r.MostHeld)
+}
+
 // Shrink gives a scope a room until Restore. Of each device it needs ReallyFree and HeldBefore.
 func (l *Ledger) Shrink(s *Scope, headroom int64, devices []DeviceRoom) *Room {
 	l.mu.Lock()
@@ -100,11 +89,12 @@ func (l *Ledger) Restore(r *Room) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.rooms = without(l.rooms, r)
+	r.restored = true
 	r.charged, r.holders = nil, nil
 }
 
-// owns reports whether a call is surely for the room's scope. If it only may be, the room has a doubt.
-func (r *Room) owns(o ownership) bool {
+// ownsOrDoubts reports whether a call is surely for the room's scope. If it only may be, the room gets a doubt.
+func (r *Room) ownsOrDoubts(o ownership) bool {
 	relation := o.relationTo(r.scope)
 	isUncertain := relation == OwnShared || relation == Maybe && !r.scope.paused
 	if isUncertain {
@@ -123,7 +113,7 @@ func (r *Room) doubt(cause doubt.Cause) {
 func (l *Ledger) roomsAround(o ownership, device int) (around []*Room) {
 	for _, r := range l.rooms {
 		isDevice := 0 <= device && device < len(r.Devices)
-		if !isDevice || !r.owns(o) {
+		if !isDevice || !r.ownsOrDoubts(o) {
 			continue
 		}
 		r.Devices[device].Used = true
@@ -132,6 +122,15 @@ func (l *Ledger) roomsAround(o ownership, device int) (around []*Room) {
 		}
 	}
 	return around
+}
+
+func (l *Ledger) countLeftOut(o ownership) {
+	for _, r := range l.rooms {
+		s := r.scope
+		if o.mayBeLeftOut && s.takesNoStrays && !s.paused && o.relationTo(s) == Anothers {
+			r.LeftOut++
+		}
+	}
 }
 
 // tightest returns the one of some rooms that has the least free on a device, and how much that is.
@@ -149,7 +148,9 @@ func tightest(rooms []*Room, device int) (tight *Room, free int64) {
 func (l *Ledger) SmallerCard(c *Call, free, total int64) (int64, int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	around := l.roomsAround(l.owner(c), c.Device)
+	o := l.owner(c)
+	l.countLeftOut(o)
+	around := l.roomsAround(o, c.Device)
 	if len(around) == 0 {
 		return free, total
 	}
@@ -165,7 +166,9 @@ func (l *Ledger) SmallerCard(c *Call, free, total int64) (int64, int64) {
 func (l *Ledger) Claim(c *Call, bytes int64) *Refusal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	around := l.roomsAround(l.owner(c), c.Device)
+	o := l.owner(c)
+	l.countLeftOut(o)
+	around := l.roomsAround(o, c.Device)
 	tight, free := tightest(around, c.Device)
 	if tight != nil && bytes > free {
 		refusal := Refusal{
@@ -174,7 +177,11 @@ func (l *Ledger) Claim(c *Call, bytes int64) *Refusal {
 		for _, r := range around {
 			r.list(refusal)
 		}
+		noteGrant(o, c.Site, 0)
 		return &refusal
+	}
+	if tight != nil {
+		noteGrant(o, c.Site, bytes)
 	}
 	l.unclaim(c.Thread)
 	for _, r := range around {
@@ -195,35 +202,9 @@ func (l *Ledger) unclaim(thread uintptr) {
 	held := l.claims[thread]
 	delete(l.claims, thread)
 	for _, r := range held.rooms {
-		if r.charged != nil { // or it has been restored, and is the check's to read
+		if !r.restored {
 			r.Devices[held.device].claimed -= held.bytes
 		}
-	}
-}
-
-func (r *Room) holdersOn(device int) (shares []Share) {
-	for h, amount := range r.holders {
-		if int(h.device) == device {
-			shares = append(shares, Share{amount, h.site})
-		}
-	}
-	return shares
-}
-
-func (r *Room) list(refusal Refusal) {
-	same := slices.IndexFunc(r.Refusals, func(old Refusal) bool {
-		return old.Site == refusal.Site && old.Size == refusal.Size && old.Device == refusal.Device
-	})
-	refusal.Times = 1
-	switch {
-	case same >= 0:
-		refusal.Times += r.Refusals[same].Times
-		r.Refusals[same] = refusal
-	case len(r.Refusals) < maxRefusals:
-		r.Refusals = append(r.Refusals, refusal)
-	default:
-		r.Unlisted += r.Refusals[maxRefusals-1].Times
-		r.Refusals[maxRefusals-1] = refusal
 	}
 }
 
@@ -235,16 +216,26 @@ func (l *Ledger) chargeRooms(c *Call, o ownership, e *entry) {
 	l.unclaim(c.Thread)
 	around := l.roomsAround(o, c.Device)
 	least := int64(math.MaxInt64)
-	for _, r := range around {
+	for _, r := range around { // the oldest first, and so the outermost
 		r.charged[e] = true
 		r.change(e, 1)
-		least = min(least, r.Devices[c.Device].left)
-	}
-	for _, r := range around {
 		d := &r.Devices[c.Device]
+		least = min(least, d.left)
 		d.LeastLeft = min(d.LeastLeft, least)
 		if least < 0 {
 			r.doubt(doubt.Overdrawn)
+		}
+	}
+	if e.use == known.Slab {
+		l.noteSlabInRooms(e)
+	}
+}
+
+// noteSlabInRooms is for an entry that is, or turns out to be, a slab.
+func (l *Ledger) noteSlabInRooms(e *entry) {
+	for _, r := range l.rooms {
+		if e.kind.takesRoom() && e.seq > r.start && !r.charged[e] {
+			r.OthersSlab = true
 		}
 	}
 }
@@ -285,7 +276,13 @@ func (l *Ledger) makeRoom(o ownership, freed Freed) {
 		return
 	}
 	for _, r := range l.rooms {
-		if freed.seq <= r.start && !freed.isOfAnotherCheck(r.scope) && r.owns(o) {
+		isOlder := freed.seq <= r.start
+		// A worker or a finalizer that frees another check's memory is taken to act for that check.
+		isForAnother := o.relationTo(r.scope) != Own && freed.isOfAnotherCheck(r.scope)
+		if !isOlder || isForAnother {
+			continue
+		}
+		if r.ownsOrDoubts(o) {
 			r.Devices[freed.Device].left += freed.Size
 		}
 	}
@@ -309,7 +306,7 @@ func (l *Ledger) DoubtRooms(c *Call, cause doubt.Cause) {
 		o = l.owner(c)
 	}
 	for _, r := range l.rooms {
-		if c == nil || r.owns(o) {
+		if c == nil || r.ownsOrDoubts(o) {
 			r.doubt(cause)
 		}
 	}

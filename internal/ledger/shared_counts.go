@@ -77,11 +77,11 @@ func (l *Ledger) finishCounts(s *Scope) {
 	u.WithShared.Total = u.Total.plus(more)
 	u.WithShared.Worst = u.Worst.plus(more.atMost(s.othersShared.Worst))
 	u.WithShared.Peak = u.Peak + min(uncharged.Peak, more.Allocated.Bytes)
-	u.WithShared.PinnedPeak = u.PinnedPeak + min(uncharged.Peak, more.pinned)
+	u.WithShared.PinnedPeak = u.PinnedPeak + min(uncharged.Peak, more.Pinned)
 
 	less := charged.Total.atMost(s.ownShared)
 	u.Total = u.Total.minus(less)
 	u.Worst = u.Worst.minus(less)
 	u.Peak = max(u.Peak-min(charged.Peak, less.Allocated.Bytes), 0)
-	u.PinnedPeak = max(u.PinnedPeak-min(charged.Peak, less.pinned), 0)
+	u.PinnedPeak = max(u.PinnedPeak-min(charged.Peak, less.Pinned), 0)
 }

@@ -37,6 +37,7 @@ type state struct {
 	sites   rows[*stack.Site, SiteUse]
 	streams rows[uintptr, StreamUse]
 	kernels rows[*Kernel, KernelUse]
+	grants  rows[*stack.Site, grant]
 	usage   Usage
 }
 

@@ -22,17 +22,17 @@ type Tally struct {
 	Allocated Amount
 	Copied    int64 // between host and device
 
-	pinned int64 // only in the totals of shared work, where it bounds that work's part of Counts.PinnedPeak
+	Pinned int64 // only for work that is shared or left out; Usage.Pinned has the scope's own
 }
 
 func (t Tally) plus(o Tally) Tally {
-	return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied, t.pinned + o.pinned}
+	return Tally{t.Allocated.Plus(o.Allocated), t.Copied + o.Copied, t.Pinned + o.Pinned}
 }
 
 // minus gives no figure below zero.
 func (t Tally) minus(o Tally) Tally {
 	allocated := Amount{t.Allocated.Count - o.Allocated.Count, t.Allocated.Bytes - o.Allocated.Bytes}
-	return Tally{allocated, t.Copied - o.Copied, t.pinned - o.pinned}.atLeast(Tally{})
+	return Tally{allocated, t.Copied - o.Copied, t.Pinned - o.Pinned}.atLeast(Tally{})
 }
 
 // atMost and atLeast bound each figure by itself.
@@ -42,7 +42,7 @@ func (t Tally) atLeast(o Tally) Tally {
 	return Tally{
 		Amount{max(t.Allocated.Count, o.Allocated.Count), max(t.Allocated.Bytes, o.Allocated.Bytes)},
 		max(t.Copied, o.Copied),
-		max(t.pinned, o.pinned),
+		max(t.Pinned, o.Pinned),
 	}
 }
 
@@ -80,25 +80,25 @@ type Usage struct {
 	Timeline Timeline
 	Contexts []uintptr
 
-	Doubt           *doubt.Doubt // why any figure may be too low
-	CopyDoubt       *doubt.Doubt // why the copies may be wrong
-	Overlapped      bool         // an unrelated scope was running at some time
-	OthersCalled    bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
-	WasPaused       bool         // for some time it was taken to wait in t.Parallel
-	Partial         bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
-	SlabCounted     bool         // a slab was recognised too late to take it out of the counts
-	PinnedCounted   bool         // and the same of a pinned one
-	LeftOut         Tally        // strays that it does not take
-	LeftWorkOut     bool         // there were some, if only of pinned memory or handles
-	AgeUnknown      bool         // a stray descends from its goroutine, and no census tells whether it started later
-	FreedWarm       bool         // a measured run freed something that its warm-up had kept
-	UnseenStreams   []uintptr    // of Config.Streams
-	Misuses         []Misuse     // of a Layer
-	Pools           map[*known.Library]PoolState
-	PinnedElsewhere *known.Library // its pinned pool had slabs that are not in PinnedPeak; only with Config.LimitsPinned
-	UsedPool        bool           // one of the driver's
-	Primaries       []int          // devices whose primary context it started
+	Doubt         *doubt.Doubt // why any figure may be too low
+	CopyDoubt     *doubt.Doubt // why the copies may be wrong
+	Overlapped    bool         // an unrelated scope was running at some time
+	OthersCalled  bool         // a goroutine other than its own made a call, or opened a scope, meanwhile
+	WasPaused     bool         // for some time it was taken to wait in t.Parallel
+	Partial       bool         // the counts lack the work of some inner scopes, as Config.LeaksOnly allows
+	SlabCounted   bool         // a slab was recognised too late to take it out of the counts
+	LeftOut       Tally        // strays that it does not take
+	LeftWorkOut   bool         // there were some, if only of pinned memory or handles
+	AgeUnknown    bool         // a stray descends from its goroutine, and no census tells whether it started later
+	FreedWarm     bool         // a measured run freed something that its warm-up had kept
+	UnseenStreams []uintptr    // of Config.Streams
+	Misuses       []Misuse     // of a Layer
+	Pools         map[*known.Library]PoolState
+	Starved       *stack.Site // see refusal.go
+	UsedPool      bool        // one of the driver's
+	Primaries     []int       // devices whose primary context it started
 
+	PinnedPools PinnedPools
 	MisuseNotes
 }
 

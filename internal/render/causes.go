@@ -90,6 +90,8 @@ var causes = [doubt.Causes]string{
 		"which has no switch and hides whether that is in use; empty that pool with ReclaimWith{warm}",
 	doubt.PinnedReused: "{library} may have served the block from pinned memory that its pool had already; " +
 		"empty that pool with ReclaimWith, and run no other test that uses it in parallel",
+	doubt.PinnedUntraced: "a pool may have served the block from pinned memory that is older than the trace; " +
+		"start tracing before the pool is used, with gpumemtest.CheckMain in TestMain",
 	doubt.SlabCounted: "a pool's slab was allocated long before its first block, and was counted; " +
 		"fill the pool before the check{warm}",
 	doubt.SlabGrowth: "memory grew by {bytes}, and counters do not say how much of that is a pool's new slabs",
@@ -157,6 +159,10 @@ var causes = [doubt.Causes]string{
 	doubt.Overdrawn: "an allocation that did not fit succeeded, since it began before the check, " +
 		"its pool is on another device than its stream, or this CUPTI cannot refuse it; " +
 		"start the work inside the check, or try another version of CUPTI",
+	doubt.OthersSlab: "the block held more than the headroom, perhaps in a slab that its pool took for other work; " +
+		"do not run it in parallel with tests that use that pool, and leave none of its threads out",
+	doubt.Starved: "may be a leak that stopped only because Headroom refused a later run what an earlier one got, " +
+		"at {names}; free it, or if it is a cache, fill that before the check",
 	doubt.FreedUnseen: "the block freed memory that is older than the trace, and the driver does not tell its size; " +
 		"start tracing earlier, with gpumemtest.CheckMain in TestMain or with gpumemtest.Check before it is allocated",
 

@@ -88,6 +88,9 @@ func whyUnmeasured(o *outcome.Outcome, d verdict.Doubt) string {
 		largest := d.Alive[0]
 		why := &doubt.Doubt{Cause: d.Cause, Names: possibleOwners(largest)}
 		return fmt.Sprintf("%v from %s %s", Total(d.Alive), Where(largest.Site), Doubt(why))
+	case d.Cause == doubt.Starved:
+		why := &doubt.Doubt{Cause: d.Cause, Names: []string{Where(o.Starved)}}
+		return fmt.Sprintf("%v from %s %s", Total(d.Alive), Where(d.Alive[0].Site), Doubt(why))
 	case d.Cause == doubt.Strays && aboutBudget:
 		most := figures[d.Figures[0]].format(d.Most)
 		return fmt.Sprintf("strays that may belong to any of several tests could bring it to %s; %s", most, strayFix)

@@ -33,10 +33,13 @@ func (n *noteList) headroom() {
 	if h.RiseDoubt != nil && h.MostHeld > 0 {
 		n.addf("whether what the driver keeps out of sight would have fitted too is not known: %s", Doubt(h.RiseDoubt))
 	}
-	if peak := n.outcome.Peak; h.Doubt == nil && h.Shrinks(0) && peak > max(h.Headroom, h.MostHeld) {
+	if h.LeftOut > 0 {
+		n.addf("%s from goroutines or threads that this check leaves out saw the real card", Count(h.LeftOut, "call"))
+	}
+	if h.Doubt == nil && h.WasBypassed(n.outcome.Peak) {
 		n.addf("the block held %s at its peak, and Headroom counted only %s: managed and imported memory are free, "+
 			"and so are blocks of a pool's older slabs; make the pool inside the check, or empty it with ReclaimWith",
-			Bytes(peak), Bytes(h.MostHeld))
+			Bytes(n.outcome.Peak), Bytes(h.MostHeld))
 	}
 }
 
@@ -70,8 +73,8 @@ func (n *noteList) roomOn(device int, h *outcome.Headroom) {
 		n.addf("%s refused nothing on device %d, and %s was left at the tightest", option, device, Bytes(d.LeastLeft))
 	}
 	if rise := h.Rises[device]; rise > h.Headroom && h.RiseDoubt == nil && h.Doubt == nil {
-		n.addf("the requests fitted, but with rounding, contexts, code and the driver's pools this process's memory "+
-			"on device %d really rose by %s: a real card with %s free would not have held it",
+		n.addf("with rounding, contexts, code and the driver's pools, this process's memory on device %d "+
+			"really rose by %s: a real card with %s free would not have held it",
 			device, Bytes(rise), Bytes(h.Headroom))
 	}
 }
@@ -133,13 +136,10 @@ func HeadroomWithoutVerdict(o *outcome.Outcome) []string {
 	return n.texts
 }
 
-// DiedOfRefusal is the last words of a process that dies after Headroom has refused an allocation in a test.
-func DiedOfRefusal(test string, r ledger.Refusal) string {
-	return died(fmt.Sprintf("%s in %s refused %s", headroomOption(r.By), Line(test), refused(r)), r.Site)
-}
-
-func died(after string, site *stack.Site) string {
-	return fmt.Sprintf("gpumem: this crash or exit came after %s\n  the allocation that failed: %s\n"+
-		"  If that is the cause, handle its error, or keep the code from asking for more than is free.",
-		after, stackOnOneLine(site))
+// WithoutHeadroom explains why a check with that option cannot begin. testsRunAnyway is for CheckMain.
+func WithoutHeadroom(err error, testsRunAnyway bool) error {
+	if testsRunAnyway {
+		return fmt.Errorf("the tests ran unchecked and on the real card, since Headroom %w", err)
+	}
+	return fmt.Errorf("the block did not run, since Headroom %w", err)
 }

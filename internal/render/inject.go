@@ -27,12 +27,6 @@ func EndedTest(in *outcome.Injection) string {
 	return fmt.Sprintf("gpumem: the block ended the test %s; let it return on such errors", circumstance(in))
 }
 
-// DiedOfInjection is the last words of a process that dies after FailEachAlloc has made an allocation fail in a test.
-func DiedOfInjection(test string, nth, count int, a outcome.Allocation) string {
-	return died(fmt.Sprintf("FailEachAlloc in %s failed allocation %d of %d (%s at %s)",
-		Line(test), nth, count, a.Site.API, Where(a.Site)), a.Site)
-}
-
 // FailedEach is the log of a FailEachAlloc that passed.
 func FailedEach(count int, simulated bool) string {
 	return fmt.Sprintf("gpumem: failed each of %s in turn, and no run broke a limit%s",

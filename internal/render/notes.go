@@ -119,11 +119,16 @@ func (n *noteList) injection() {
 }
 
 func (n *noteList) leftOut() {
-	if left := n.outcome.LeftOut; left.Allocated.Count > 0 || left.Copied > 0 {
-		n.addf("left out %s, and %s of copies, from goroutines or threads that this check did not start; "+
-			"if they work for it, run its jobs under pprof.Do with gpumemtest.Context(t)",
-			Allocations(left.Allocated), Bytes(left.Copied))
+	left := n.outcome.LeftOut
+	if left == (ledger.Tally{}) {
+		return
 	}
+	memory := Allocations(left.Allocated)
+	if left.Pinned > 0 {
+		memory += ", " + Bytes(left.Pinned) + " pinned"
+	}
+	n.addf("left out %s, and %s of copies, from goroutines or threads that this check did not start; "+
+		"if they work for it, run its jobs under pprof.Do with gpumemtest.Context(t)", memory, Bytes(left.Copied))
 }
 
 // driver notes what CUDA took for itself.

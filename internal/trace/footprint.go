@@ -22,7 +22,8 @@ type footprint struct {
 	doubt *doubt.Doubt
 	rises ownMemory // the peak of each device by itself
 
-	// inFull says that it is for MaxFootprint. Otherwise it needs only rises, and slows no launch or copy.
+	// inFull says that it is for MaxFootprint. Otherwise it needs only rises, and reads nothing after
+	// a plain launch or copy, or once it has a doubt.
 	inFull bool
 
 	lastRise int64
@@ -77,7 +78,7 @@ func (t *Tracer) sampleFootprints(c *call) {
 		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
 			f.doubt = doubt.Of(doubt.FootprintShared) // it comes first, since it may be why the proof of NVML failed
 		}
-		if !f.inFull && c.row.flags()&hook.Detail != 0 {
+		if !f.inFull && (f.doubt != nil || c.row.flags()&hook.Detail != 0) {
 			continue
 		}
 		if !wasRead {

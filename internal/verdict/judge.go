@@ -67,7 +67,7 @@ type Doubt struct {
 	*doubt.Doubt
 	Figures []outcome.Figure // none if it is about the whole check
 	Most    int64            // what the first of them could be
-	Alive   []ledger.Holding // for StrayLeak
+	Alive   []ledger.Holding // for StrayLeak and Starved
 }
 
 // Judge decides. Findings and doubts come in the order in which a report shows them.

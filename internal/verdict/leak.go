@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -42,6 +43,31 @@ func (v *Verdict) judgeLedger() {
 		v.doubtShared()
 	}
 	v.doubtSlabs()
+	v.doubtStarved()
+}
+
+// doubtStarved is for runs that Headroom may have kept from leaking. Then it shows nothing that they did not add
+// to what the warm-up kept, or that overhead which grew after the first call has levelled off.
+func (v *Verdict) doubtStarved() {
+	o := v.Outcome
+	if o.Starved == nil || v.Has(Leak) {
+		return
+	}
+	secondCall := 2 // as a measured run
+	if o.Warmed {
+		secondCall = 1
+	}
+	grewLater := func(h Holding) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(h.Growth)), func(run int) bool { return run >= secondCall })
+	}
+	unproven := v.Alive.Where(func(h Holding) bool {
+		return h.Effect == Kept && h.Kind.OnDevice() && (h.Excuse == WarmUp || grewLater(h))
+	})
+	if v.exceedsMaxLeak(slices.Concat(v.Leaks, unproven)) {
+		v.Doubts = append(v.Doubts, Doubt{
+			Doubt: doubt.Of(doubt.Starved), Figures: []outcome.Figure{outcome.Leaks}, Alive: unproven,
+		})
+	}
 }
 
 // doubtShared doubts a check whose limit would be broken if what may be another test's were its own.

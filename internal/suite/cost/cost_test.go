@@ -39,6 +39,8 @@ func BenchmarkCalls(b *testing.B) {
 		"go":    startWorker(b, "go", off, "COST_CUPTI="+g.CUPTIPath),
 		"run":   startWorker(b, "run"),
 		"check": startWorker(b, "check"),
+
+		"headroom": startWorker(b, "headroom"),
 	}
 	if _, err := exec.LookPath("compute-sanitizer"); err == nil && !g.Simulated && os.Getenv("COST_SANITIZER") != "" {
 		watched["sanitizer"] = startWorker(b, "sanitizer", off)

@@ -88,6 +88,8 @@ func serve(b *testing.B, mode string) {
 		switch mode {
 		case "run":
 			gpumemtest.Run(b, timed)
+		case "headroom":
+			gpumemtest.Run(b, timed, gpumemtest.Headroom(gpumemtest.GiB))
 		case "check":
 			test := &cleanups{B: b}
 			gpumemtest.Check(test)
