@@ -54,6 +54,16 @@ func TestFailEachAllocFailsEveryKindInTurn(t *testing.T) {
 	equal(t, "the diff", gpumemtest.Diff(before, gpumemtest.TakeSnapshot(t)), "")
 }
 
+func TestFailEachAllocLeavesAGraphsLaunchAlone(t *testing.T) {
+	g := cudatest.Open(t)
+	stream := g.Stream()
+	gpumemtest.FailEachAlloc(t, func() {
+		graph := g.Capture(stream, func() { g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", 1, stream), stream) })
+		launchAndDestroy(g, graph, 0, stream, 1)
+		buffers(g, 1, 1, forget)()
+	})
+}
+
 func TestFailEachAlloc(t *testing.T) {
 	children(t, map[string]scenario{
 		"says what each failure left": {want{Status: "FAIL", Omits: []string{"allocation 1 of"}, Says: []string{

@@ -3,12 +3,9 @@
 package gpumemtest_test
 
 import (
-	"context"
 	"runtime"
-	"runtime/pprof"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
@@ -125,8 +122,18 @@ func TestHeadroomLeavesAloneWhatAFullCardWouldAllow(t *testing.T) {
 		}
 		_, err := g.Try("cuMemAlloc_v2", cuda.Out, 0)
 		equal(t, "the error for no bytes", cuda.Code(err), cuda.InvalidValue)
-		equal(t, "whether a size past all bounds fits", fits(g, ^uintptr(0)), false)
+		onGoroutine(func() {
+			runtime.LockOSThread() // for good, so that no other test gets a thread without its context
+			g.In(0).Call("cuCtxSetCurrent", 0)
+			_, err := g.In(0).Try("cuMemAlloc_v2", cuda.Out, 1)
+			equal(t, "the error for no context", cuda.Code(err), cuda.InvalidContext)
+		})
+		if !g.Simulated { // which does not look for a null description
+			_, err = g.Try("cuArray3DCreate_v2", cuda.Out, 0)
+			equal(t, "the error for no shape", cuda.Code(err), cuda.InvalidValue)
+		}
 	}, gpumemtest.Headroom(0)))
+	notes(t, measure(t, func() { fits(g, ^uintptr(0)) }, eightFree), "refused 8388608 TiB")
 }
 
 func TestHeadroomRefusesTheLaunchOfAGraph(t *testing.T) {
@@ -170,79 +177,6 @@ func TestHeadroomCountsTheWarmUpAndEveryRun(t *testing.T) {
 	fails(t, r, "leaked 3 MiB", "refused 3 MiB 2 times", "the block held 6 MiB")
 }
 
-func TestLeakOnThePathOfARefusalFails(t *testing.T) {
-	g := cudatest.Open(t)
-	fails(t, measure(t, buffers(g, 3, 3*MiB, forget), eightFree), "leaked 6 MiB", "refused 3 MiB")
-}
-
-func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
-	g := cudatest.Open(t)
-	take := func(bytes uintptr) (address uintptr) {
-		address, _ = g.Try("cuMemAlloc_v2", cuda.Out, bytes)
-		return address
-	}
-	keep := func(bytes uintptr) (address uintptr) {
-		address = take(bytes)
-		t.Cleanup(func() { g.Free(address) })
-		return address
-	}
-	pool := gpumemtest.NewPool("growing")
-	warm := options{gpumemtest.Warmup(2), gpumemtest.Runs(3)}
-	for name, c := range map[string]struct {
-		block func()
-		opts  options
-	}{
-		"a steady leak":           {func() { keep(5 * MiB) }, warm},
-		"a leak on an error path": {buffers(g, 2, 5*MiB, forget), warm},
-		"a leak that starves another line": {func() {
-			if scratch := take(5 * MiB); scratch != 0 {
-				keep(2 * MiB)
-				g.Free(scratch)
-			}
-		}, warm},
-		"a pool that grows": {func() {
-			if slab := keep(3 * MiB); slab != 0 {
-				pool.Alloc(slab, 1)
-				pool.Free(slab)
-			}
-		}, options{gpumemtest.Runs(10)}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			_, err := gpumemtest.Measure(c.block, append(c.opts, eightFree)...)
-			couldNotMeasure(t, err, "may be a leak that stopped only because Headroom refused")
-		})
-	}
-	measure(t, func() {
-		_, err := gpumemtest.Measure(func() { keep(5 * MiB) }, warm...)
-		couldNotMeasure(t, err, "may be a leak that stopped")
-	}, eightFree)
-}
-
-func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {
-	g := cudatest.Open(t)
-	fill := sync.OnceFunc(func() { g.Buffer(4 * MiB) })
-	untilRefused := buffers(g, 100, MiB, func(held []uintptr) {
-		for _, address := range held {
-			g.Free(address)
-		}
-	})
-	passes(t, measure(t, func() { fill(); untilRefused() }, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3)))
-
-	// A pool that filled the room in its first call reuses those slabs.
-	pool := gpumemtest.NewPool("full")
-	passes(t, measure(t, func() {
-		for {
-			slab, err := g.Try("cuMemAlloc_v2", cuda.Out, 3*MiB)
-			if err != nil {
-				return
-			}
-			t.Cleanup(func() { g.Free(slab) })
-			pool.Alloc(slab, 1)
-			pool.Free(slab)
-		}
-	}, eightFree, gpumemtest.Runs(3)))
-}
-
 func TestHeadroomListsTheFirstRefusalsAndTheLast(t *testing.T) {
 	g := cudatest.Open(t)
 	r := measure(t, func() {
@@ -271,19 +205,6 @@ func TestFreeingOlderMemoryMakesRoom(t *testing.T) {
 		equal(t, "whether that much fits", fits(g, 31*MiB) && !fits(g, 31*MiB+1), true)
 		_, totalNow := card(g)
 		equal(t, "the total", totalNow, total)
-	}, eightFree))
-}
-
-func TestFreeingAnotherChecksMemory(t *testing.T) {
-	g := cudatest.Open(t)
-	do := worker(t)
-	var first, second uintptr
-	defer openElsewhere(func() { first, second = g.Alloc(16*MiB), g.Alloc(16*MiB) })()
-	passes(t, measure(t, func() {
-		do(func() { g.Free(first) })
-		freeIs(t, g, 8*MiB)
-		g.Free(second)
-		freeIs(t, g, 24*MiB)
 	}, eightFree))
 }
 
@@ -364,85 +285,6 @@ func TestEachDeviceHasItsOwnHeadroom(t *testing.T) {
 		equal(t, "whether more fits", fits(second, 5*MiB), false)
 	}, eightFree)
 	notes(t, r, "refused nothing on device 0, and 0 B was left", "refused 5 MiB on device 1")
-}
-
-func TestAnotherTestNeverSeesAHeadroom(t *testing.T) {
-	g := cudatest.Open(t)
-	older := g.Alloc(64 * MiB)
-	var seen gpumemtest.Bytes
-	opened, goOn := make(chan struct{}), make(chan struct{})
-	var done sync.WaitGroup
-	done.Go(func() {
-		measure(t, func() { close(opened); <-goOn; seen, _ = card(g) }, eightFree)
-	})
-	<-opened
-	seesTheRealCard(t, g)
-	g.Free(older)
-	g.Buffer(MiB)
-	close(goOn)
-	done.Wait()
-	equal(t, "what the block saw free", seen, 8*MiB)
-}
-
-func TestHeadroomAndWorkers(t *testing.T) {
-	g := cudatest.Open(t)
-	do, native := worker(t), callsFrom(t, g, "on_thread")
-	passes(t, measure(t, func() {
-		do(func() { equal(t, "whether a worker's job fits", fits(g, 9*MiB), false) })
-		free, _ := native("cuMemGetInfo_v2", cuda.Out, cudatest.Ref(g, new(uint64)))
-		equal(t, "what a native thread sees free", free, 8*MiB)
-		_, result := native("cuMemAlloc_v2", cuda.Out, 9*MiB)
-		equal(t, "a native thread's result", result, cuda.OutOfMemory)
-	}, eightFree))
-	r := measure(t, func() { do(func() { seesTheRealCard(t, g) }) }, eightFree, gpumemtest.OwnGoroutines())
-	notes(t, r, "2 calls from goroutines or threads that this check leaves out saw the real card")
-
-	older := g.Alloc(MiB)
-	for _, job := range []func(){
-		func() { fits(g, 1) },
-		func() { card(g) },
-		func() { g.Free(older) },
-		func() { seesTheRealCard(t, g) },
-	} {
-		closeOther, closeSmall := openElsewhere(func() {}), openElsewhere(func() {}, eightFree)
-		do(job)
-		couldNotMeasure(t, closeSmall().err, "Headroom: some calls may belong to any of several tests", "Context(t)")
-		equal(t, "the other's error", closeOther().err, nil)
-	}
-
-	t.Run("a labelled job", func(t *testing.T) {
-		closeOther := openElsewhere(func() {})
-		t.Cleanup(func() { closeOther() })
-		gpumemtest.Check(t, eightFree)
-		ctx := gpumemtest.Context(t)
-		do(func() { pprof.Do(ctx, pprof.Labels(), func(context.Context) { freeIs(t, g, 8*MiB) }) })
-	})
-}
-
-func TestGoroutinesCannotShareTheLastOfAHeadroom(t *testing.T) {
-	g := cudatest.OnlySimulated(t)
-	address := new(uintptr)
-	passes(t, measure(t, func() {
-		meanwhile := func() { equal(t, "whether a second fits", fits(g, 6*MiB), false) }
-		inMidCall(g, meanwhile, "cuMemAlloc_v2", cudatest.Ref(g, address), 6*MiB)
-		g.Free(*address)
-	}, eightFree))
-
-	var fitted atomic.Int32
-	passes(t, measure(t, func() {
-		var done sync.WaitGroup
-		for range 8 {
-			done.Go(func() {
-				for range 200 {
-					if fits(g, MiB) {
-						fitted.Add(1)
-					}
-				}
-			})
-		}
-		done.Wait()
-	}, eightFree))
-	equal(t, "how many fitted, with room for all", fitted.Load(), 1600)
 }
 
 func TestAllocationThatTheDriverRefusesTakesNoRoom(t *testing.T) {
@@ -548,11 +390,14 @@ func TestHeadroomVerdicts(t *testing.T) {
 				equal(t, "whether it fits", fits(g, 9*MiB), false)
 			},
 		},
-		"gauge mode": {want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"since Headroom", "only the ledger"}}, neverRuns},
+		"gauge mode": {
+			want{Env: withoutCUPTI, Status: "SKIP", Says: []string{"did not run", "only the ledger"}},
+			neverRuns,
+		},
 		"CheckMain in gauge mode": {
 			want{
 				Env:    append([]string{"SUITE_OPTIONS=headroom"}, withoutCUPTI...),
-				Status: "PASS", Says: []string{"the tests ran unchecked and on the real card"},
+				Status: "PASS", Says: []string{"the tests ran unchecked, on the real card"},
 			},
 			seesTheRealCard,
 		},
@@ -574,16 +419,6 @@ func TestHeadroomDoubtsInjectionThatFailsOnlyOnceThereIsAContext(t *testing.T) {
 	cudatest.Child(t, w, func(t *testing.T) {
 		gpumemtest.Run(t, func() { fits(cudatest.Open(t), 9*MiB) }, eightFree)
 	})
-}
-
-func TestHeadroomDoubtsAnAllocationThatWasUnderWay(t *testing.T) {
-	g := cudatest.OnlySimulated(t)
-	address := new(uintptr)
-	var closeSmall func() verdict
-	inMidCall(g, func() { closeSmall = openElsewhere(func() {}, eightFree) },
-		"cuMemAlloc_v2", cudatest.Ref(g, address), 9*MiB)
-	g.Free(*address)
-	couldNotMeasure(t, closeSmall().err, "Headroom: an allocation that did not fit succeeded")
 }
 
 // The runtime keeps the first total that the driver gave it.

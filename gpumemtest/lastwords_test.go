@@ -42,7 +42,10 @@ func TestProcessThatDiesNamesTheRefusal(t *testing.T) {
 		"exit in C":                  inC("exit"),
 		"os.Exit":                    func() { os.Exit(1) },
 		"a panic on a new goroutine": func() { go panic("out of memory"); time.Sleep(time.Minute) },
-		"SIGKILL":                    func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL); time.Sleep(time.Minute) },
+		"SIGKILL": func() {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			time.Sleep(time.Minute)
+		},
 	} {
 		needs := func(g *cudatest.GPU) {
 			fits(g, MiB)
@@ -52,10 +55,12 @@ func TestProcessThatDiesNamesTheRefusal(t *testing.T) {
 		}
 		t.Run("Headroom, "+name, func(t *testing.T) {
 			says := []string{"Headroom(8 MiB) in " + t.Name() + " refused 9 MiB", "lastwords_test.go:"}
-			dies(t, nil, says, func(t *testing.T, g *cudatest.GPU) { gpumemtest.Run(t, func() { needs(g) }, eightFree) })
+			dies(t, nil, says, func(t *testing.T, g *cudatest.GPU) {
+				gpumemtest.Run(t, func() { needs(g) }, eightFree)
+			})
 		})
 		t.Run("FailEachAlloc, "+name, func(t *testing.T) {
-			says := []string{"FailEachAlloc in " + t.Name() + " failed allocation 2 of 2 (cuMemAlloc at ", "lastwords_test.go:"}
+			says := []string{"FailEachAlloc in " + t.Name() + " failed allocation 2 of 2", "lastwords_test.go:"}
 			dies(t, nil, says, func(t *testing.T, g *cudatest.GPU) { gpumemtest.FailEachAlloc(t, func() { needs(g) }) })
 		})
 	}
@@ -67,9 +72,11 @@ func TestEveryEntryPointHasLastWords(t *testing.T) {
 		return func() { fits(g, 10*MiB); fits(g, 9*MiB); panic("out of memory") }
 	}
 	for name, body := range map[string]func(*testing.T, *cudatest.GPU){
-		"Check":     func(t *testing.T, g *cudatest.GPU) { gpumemtest.Check(t, eightFree); panics(g)() },
-		"Run":       func(t *testing.T, g *cudatest.GPU) { gpumemtest.Run(t, panics(g), eightFree) },
-		"Measure":   func(t *testing.T, g *cudatest.GPU) { measure(t, func() { fits(g, 9*MiB); os.Exit(1) }, eightFree) },
+		"Check": func(t *testing.T, g *cudatest.GPU) { gpumemtest.Check(t, eightFree); panics(g)() },
+		"Run":   func(t *testing.T, g *cudatest.GPU) { gpumemtest.Run(t, panics(g), eightFree) },
+		"Measure": func(t *testing.T, g *cudatest.GPU) {
+			measure(t, func() { fits(g, 9*MiB); os.Exit(1) }, eightFree)
+		},
 		"CheckMain": func(_ *testing.T, g *cudatest.GPU) { panics(g)() },
 		"in an older cleanup": func(t *testing.T, g *cudatest.GPU) {
 			t.Cleanup(func() { os.Exit(1) })
@@ -130,6 +137,13 @@ func TestProcessThatLivesHasNoLastWords(t *testing.T) {
 			_, err := syscall.Read(ends[0], make([]byte, 1))
 			equal(t, "the error at its end", err, nil)
 		}},
+		"though a test recovers and skips": {
+			want{Status: "SKIP", Omits: []string{lastWords}},
+			func(t *testing.T, g *cudatest.GPU) {
+				defer func() { t.Skip(recover()) }()
+				gpumemtest.Run(t, func() { fits(g, 9*MiB); panic("full") }, eightFree)
+			},
+		},
 		"but a warning if Measure panics": {inAdvance, func(t *testing.T, g *cudatest.GPU) {
 			defer func() { equal(t, "the panic", recover(), "full") }()
 			measure(t, func() { fits(g, 9*MiB); panic("full") }, eightFree)

@@ -95,7 +95,7 @@ func MaxFootprint(limit Bytes) Option {
 
 // MaxPinned is the most pinned host memory, allocated or registered, that the block's own allocations may hold at once.
 // A pinned tensor of libtorch's counts as what its pool takes for it, which is rounded up.
-// Pinning takes no stream, so OnlyStream leaves none of the block's own out.
+// What the block pins without a stream counts even under OnlyStream, and is then in Report.Pinned too.
 func MaxPinned(limit Bytes) Option {
 	return option{"MaxPinned", inBlocks, atLeast(0, limit), most(outcome.PinnedPeak, int64(limit))}
 }

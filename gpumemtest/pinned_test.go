@@ -47,6 +47,13 @@ func TestMaxPinnedDoubtsASharedWorker(t *testing.T) {
 	do(func() { pinHost(g, 100)() })
 	couldNotMeasure(t, closeTight().err, "MaxPinned", "could bring it to 100 B")
 	equal(t, "the error with room for it", closeRoomy().err, nil)
+
+	closeStarter := openElsewhere(func() { do = worker(t) }, gpumemtest.MaxPinned(99))
+	defer openElsewhere(func() {})()
+	do(func() { pinHost(g, 100)() })
+	starter := closeStarter()
+	passes(t, starter.Report)
+	couldNotMeasure(t, starter.err, "MaxPinned")
 }
 
 func TestMaxPinnedInACheckThatTakesNoStrays(t *testing.T) {
@@ -89,7 +96,11 @@ func TestMaxPinnedInPools(t *testing.T) {
 			pool := gpumemtest.NewPool("old")
 			use := func(slab uintptr) func() { return func() { pool.Alloc(slab, 10); pool.Free(slab) } }
 			passes(t, measure(t, use(onDevice), gpumemtest.MaxPinned(0)))
-			_, err := gpumemtest.Measure(use(onHost), gpumemtest.MaxPinned(0))
+			_, err := gpumemtest.Measure(func() {
+				use(onHost)()
+				use(onDevice)()
+				g.Call("cuMemFreeHost", onHost)
+			}, gpumemtest.MaxPinned(0))
 			couldNotMeasure(t, err, "MaxPinned: a pool may have served")
 		}},
 		"without hooks the slabs count": {pass, func(t *testing.T, g *cudatest.GPU) {

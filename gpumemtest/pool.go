@@ -33,7 +33,7 @@ func (p *Pool) Alloc(ptr uintptr, size int64) {
 	if c := p.call(); size < 0 {
 		ledger.Process().Misused(&c, ptr, size)
 	} else {
-		ledger.Process().HandOut(&c, p.layer, ptr, size)
+		check.HandOut(&c, p.layer, ptr, size)
 	}
 }
 

@@ -38,14 +38,14 @@ func newHeadroom(plan Plan) (*headroom, error) {
 func lastWordsFor(plan Plan) (words *lastwords.Words, end func()) {
 	words = &lastwords.Words{Speaker: plan.Name}
 	endsWithTest := plan.Test.CleanUpLast(func() {
-		if !goruntime.Panicking() { // a test's panic is the process's end
+		if !goruntime.StillPanicking() { // a test's panic is the process's end
 			words.End(false)
 		}
 	})
 	if endsWithTest {
 		return words, func() {}
 	}
-	return words, func() { words.End(goruntime.Panicking()) } // the caller may or may not recover
+	return words, func() { words.End(goruntime.StillPanicking()) } // the caller may or may not recover
 }
 
 func setLastWords(words *lastwords.Words, refusal string, site *stack.Site) {
@@ -111,7 +111,7 @@ func (c *Check) doubtHeadroom() {
 
 // logHeadroom is for a test that ends with no verdict, perhaps because of what it was or was not refused.
 func logHeadroom(t testing.TB, o *outcome.Outcome) {
-	if t != nil && o.Headroom != nil && !goruntime.Panicking() {
+	if t != nil && o.Headroom != nil && !goruntime.StillPanicking() {
 		t.Helper()
 		t.Log(render.Log(render.HeadroomWithoutVerdict(o)))
 	}

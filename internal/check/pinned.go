@@ -6,6 +6,7 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/known"
+	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 )
 
@@ -23,16 +24,20 @@ func (c *Check) doubtPinnedPools() {
 		o.Degrade(precision, &doubt.Doubt{Cause: doubt.PinnedReused, Library: pools.Elsewhere}, outcome.PinnedPeak)
 	}
 	mayHaveUnseenSlabs := slices.ContainsFunc(c.device.Preloaded, func(l *known.Library) bool { return l.HidesPinned })
-	for _, block := range pools.Unplaced {
-		mayHaveUnseenSlabs = mayHaveUnseenSlabs || c.device.isPinned(block)
-	}
-	if mayHaveUnseenSlabs {
+	if mayHaveUnseenSlabs || pools.Untraced {
 		o.Degrade(outcome.AtLeast, doubt.Of(doubt.PinnedUntraced), outcome.PinnedPeak)
 	}
 }
 
-// isPinned asks the driver, which has an error for ordinary host memory.
-func (d *Device) isPinned(address uintptr) bool {
+// HandOut records a block of a user's pool. It opens no device.
+func HandOut(c *ledger.Call, pool ledger.Layer, address uintptr, size int64) {
+	askIfPinned := ledger.Process().HandOut(c, pool, address, size)
+	if !askIfPinned {
+		return
+	}
+	d := opened.Load() // a check is open
 	memory, err := d.Driver.Get(0, "cuPointerGetAttribute", cuda.Out, cuda.PointerMemoryType, address)
-	return err == nil && memory == cuda.MemoryHost
+	if err == nil && memory == cuda.MemoryHost { // ordinary host memory is an error
+		d.Ledger.HandedOutUntracedPinned(c)
+	}
 }

@@ -130,6 +130,15 @@ var PanicFrames = &Assumption{
 // Panicking reports whether the caller, a cleanup function, runs beneath a panic. testing.TB does not tell.
 func Panicking() bool { return PanicFrames.Holds() && beneathPanic() }
 
+// StillPanicking is Panicking, unless a deferred call has since ended the goroutine, as t.Skip does after a recover.
+func StillPanicking() bool {
+	frames := shallowStack()
+	nearest := slices.IndexFunc(frames, func(f Frame) bool {
+		return f.Function == panicker || f.Function == "runtime.Goexit"
+	})
+	return PanicFrames.Holds() && nearest >= 0 && frames[nearest].Function == panicker
+}
+
 func beneathPanic() bool {
 	return slices.ContainsFunc(shallowStack(), func(f Frame) bool { return f.Function == panicker })
 }

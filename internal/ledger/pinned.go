@@ -7,9 +7,9 @@ type PinnedPools struct {
 	// Elsewhere has a pool with no hooks, which may serve a block from any of its slabs.
 	// Some of those did not surely count for the scope, at its first run or later.
 	Elsewhere   *known.Library
-	SharedSlab  bool              // one that did count may be another test's
-	SlabCounted bool              // a slab of a pool that reports its blocks was recognised too late
-	Unplaced    map[Layer]uintptr // for each pool, a block in an unknown slab, which counted as the device's
+	SharedSlab  bool // one that did count may be another test's
+	SlabCounted bool // a slab of a pool that reports its blocks was recognised too late
+	Untraced    bool // a pool handed out a block of pinned memory that is older than the trace
 }
 
 func (l *Ledger) pinnedSlabTaken(e *entry, o ownership) {
@@ -32,16 +32,14 @@ func (l *Ledger) notePinnedSlabs(s *Scope) {
 	}
 }
 
-// noteUnplaced is for a block that lies in no entry.
-func (l *Ledger) noteUnplaced(o ownership, block blockKey) {
+// HandedOutUntracedPinned follows a HandOut whose block the driver has found to be pinned.
+func (l *Ledger) HandedOutUntracedPinned(c *Call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	o := l.owner(c)
 	for _, s := range l.limitingPinned {
-		if o.relationTo(s) == Anothers {
-			continue
+		if o.relationTo(s) != Anothers {
+			s.usage.PinnedPools.Untraced = true
 		}
-		pools := &s.usage.PinnedPools
-		if pools.Unplaced == nil {
-			pools.Unplaced = map[Layer]uintptr{}
-		}
-		pools.Unplaced[block.layer] = block.address
 	}
 }

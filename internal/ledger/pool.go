@@ -70,8 +70,9 @@ func (l *Ledger) NewLayer() Layer {
 	return l.layers
 }
 
-// HandOut records a block. It is on its slab's device, or pinned if that is.
-func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) {
+// HandOut records a block. It is on its slab's device, or pinned if that is. If the slab is unknown it counts
+// as the device's, and askIfPinned says whether some scope needs to know better.
+func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) (askIfPinned bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o := l.owner(c)
@@ -101,10 +102,8 @@ func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) {
 	if !placed && mayReportALibrary && len(l.unplaced) < maxUnplaced {
 		l.unplaced[address] = true
 	}
-	if !placed {
-		l.noteUnplaced(o, blockKey{layer, address})
-	}
 	l.newBlock(c, o, blockKey{layer, address}, kind, size)
+	return !placed && len(l.limitingPinned) > 0
 }
 
 func (l *Ledger) newBlock(c *Call, o ownership, key blockKey, kind Kind, size int64) *entry {

@@ -177,7 +177,7 @@ func (l *Ledger) Claim(c *Call, bytes int64) *Refusal {
 		for _, r := range around {
 			r.list(refusal)
 		}
-		noteGrant(o, c.Site, 0)
+		noteShort(o, c.Site, bytes-free)
 		return &refusal
 	}
 	if tight != nil {

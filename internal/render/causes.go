@@ -161,8 +161,8 @@ var causes = [doubt.Causes]string{
 		"start the work inside the check, or try another version of CUPTI",
 	doubt.OthersSlab: "the block held more than the headroom, perhaps in a slab that its pool took for other work; " +
 		"do not run it in parallel with tests that use that pool, and leave none of its threads out",
-	doubt.Starved: "may be a leak that stopped only because Headroom refused a later run what an earlier one got, " +
-		"at {names}; free it, or if it is a cache, fill that before the check",
+	doubt.Starved: "may be a leak that stopped only because Headroom had no room left for a later run, " +
+		"at {names}; free it, or if it is a cache, fill that before the check and lower the headroom by as much",
 	doubt.FreedUnseen: "the block freed memory that is older than the trace, and the driver does not tell its size; " +
 		"start tracing earlier, with gpumemtest.CheckMain in TestMain or with gpumemtest.Check before it is allocated",
 

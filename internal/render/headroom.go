@@ -6,10 +6,12 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/stack"
+	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // headroom notes what happened on a smaller card.
@@ -33,6 +35,10 @@ func (n *noteList) headroom() {
 	if h.RiseDoubt != nil && h.MostHeld > 0 {
 		n.addf("whether what the driver keeps out of sight would have fitted too is not known: %s", Doubt(h.RiseDoubt))
 	}
+	if n.mayHaveFilledRoom() && !n.verdict.HasDoubt(doubt.Starved) {
+		n.add("what is kept left no room for as much again, so the runs cannot show that it has stopped growing; " +
+			"a check without Headroom would")
+	}
 	if h.LeftOut > 0 {
 		n.addf("%s from goroutines or threads that this check leaves out saw the real card", Count(h.LeftOut, "call"))
 	}
@@ -41,6 +47,24 @@ func (n *noteList) headroom() {
 			"and so are blocks of a pool's older slabs; make the pool inside the check, or empty it with ReclaimWith",
 			Bytes(n.outcome.Peak), Bytes(h.MostHeld))
 	}
+}
+
+// mayHaveFilledRoom reports whether a block that ran several times may have stopped leaking only for want of room.
+// One that asks how much is free stops without a refusal.
+func (n *noteList) mayHaveFilledRoom() bool {
+	h := n.outcome.Headroom
+	if h == nil || !n.outcome.Warmed && n.outcome.Runs < 2 {
+		return false
+	}
+	for device, d := range h.Devices {
+		kept := n.verdict.Alive.Where(func(held verdict.Holding) bool {
+			return held.Effect == verdict.Kept && held.Kind.OnDevice() && held.Device == device
+		})
+		if h.Shrinks(device) && verdict.Bytes(kept) > d.LeastLeft {
+			return true
+		}
+	}
+	return false
 }
 
 // withoutRetries merges neighbours that differ only inside a library, as when its pool tries again.
@@ -128,7 +152,7 @@ func holders(shares []ledger.Share) (lines string) {
 
 // HeadroomWithoutVerdict is the notes and the doubt on a smaller card, for a test that has failed or ended by itself.
 func HeadroomWithoutVerdict(o *outcome.Outcome) []string {
-	n := &noteList{outcome: o}
+	n := &noteList{verdict: &verdict.Verdict{}, outcome: o}
 	n.headroom()
 	if why := o.Headroom.Doubt; why != nil {
 		n.add("Headroom may not have held: " + Doubt(why))
@@ -139,7 +163,7 @@ func HeadroomWithoutVerdict(o *outcome.Outcome) []string {
 // WithoutHeadroom explains why a check with that option cannot begin. testsRunAnyway is for CheckMain.
 func WithoutHeadroom(err error, testsRunAnyway bool) error {
 	if testsRunAnyway {
-		return fmt.Errorf("the tests ran unchecked and on the real card, since Headroom %w", err)
+		return fmt.Errorf("%w; so the tests ran unchecked, on the real card and without Headroom", err)
 	}
-	return fmt.Errorf("the block did not run, since Headroom %w", err)
+	return fmt.Errorf("%w; so the block, which has Headroom, did not run", err)
 }

@@ -17,12 +17,12 @@ func (n *noteList) reportsLeak() bool {
 }
 
 // ending picks how a note on something kept ends. It is noLeak only if nothing is left
-// that could be a leak, not even out of the ledger's sight.
+// that could be a leak, not even out of the ledger's sight or held back by Headroom.
 func (n *noteList) ending(besideALeak, noLeak string) string {
 	switch {
 	case n.reportsLeak():
 		return besideALeak
-	case n.verdict.AllLevel() && !n.grewOutOfSight():
+	case n.verdict.AllLevel() && !n.grewOutOfSight() && !n.mayHaveFilledRoom():
 		return noLeak
 	}
 	return ""

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -22,9 +23,10 @@ type footprint struct {
 	doubt *doubt.Doubt
 	rises ownMemory // the peak of each device by itself
 
-	// inFull says that it is for MaxFootprint. Otherwise it needs only rises, and reads nothing after
-	// a plain launch or copy, or once it has a doubt.
-	inFull bool
+	// inFull says that it is for MaxFootprint. Otherwise only rises is wanted, for a note: see isWorthReading.
+	inFull   bool
+	lastRead time.Time
+	mostHeld map[int]int64 // by device: the most that the ledger had at a free
 
 	lastRise int64
 	contexts map[cuda.Context]int64 // what the calls that made them added
@@ -33,7 +35,9 @@ type footprint struct {
 func (f *footprint) addDoubt(cause doubt.Cause) { f.doubt = cmp.Or(f.doubt, doubt.Of(cause)) }
 
 func (t *Tracer) startFootprint(s *ledger.Scope, inFull bool) *footprint {
-	f := &footprint{scope: s, inFull: inFull, rises: ownMemory{}, contexts: map[cuda.Context]int64{}}
+	f := &footprint{
+		scope: s, inFull: inFull, rises: ownMemory{}, mostHeld: map[int]int64{}, contexts: map[cuda.Context]int64{},
+	}
 	t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
 		t.meter.Trim(ctx, device, pools) // or idle memory from earlier would hide a rise
 		counters := t.meter.Read(ctx, device, nil, cuda.Proof)
@@ -61,7 +65,7 @@ func (t *Tracer) stopFootprint(f *footprint) {
 	}
 }
 
-// sampleFootprints follows each driver call.
+// sampleFootprints follows each driver call, and under Headroom also comes before each free.
 func (t *Tracer) sampleFootprints(c *call) {
 	if t.footprints.isEmpty() {
 		return
@@ -78,13 +82,14 @@ func (t *Tracer) sampleFootprints(c *call) {
 		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
 			f.doubt = doubt.Of(doubt.FootprintShared) // it comes first, since it may be why the proof of NVML failed
 		}
-		if !f.inFull && (f.doubt != nil || c.row.flags()&hook.Detail != 0) {
+		if !f.inFull && !t.isWorthReading(f, c) {
 			continue
 		}
 		if !wasRead {
 			now, wasRead = t.readOwnMemory(), true
 		}
 		f.noteRises(now)
+		f.lastRead = time.Now()
 		if now == nil || !f.inFull {
 			continue
 		}
@@ -94,6 +99,28 @@ func (t *Tracer) sampleFootprints(c *call) {
 			t.setPeak(f, c.Context, now)
 		}
 	}
+}
+
+// isWorthReading spares most calls the slow reading of NVML. One is taken before a free
+// that ends a new high of the ledger's, and otherwise now and then, for what the driver takes unasked.
+func (t *Tracer) isWorthReading(f *footprint, c *call) bool {
+	const interval = time.Millisecond
+	if f.doubt != nil || c.row.flags()&hook.Detail != 0 {
+		return false
+	}
+	endsHigh := c.row.releases && t.noteHigh(f)
+	return endsHigh || time.Since(f.lastRead) > interval
+}
+
+// noteHigh reports whether the ledger has more on some device than at any earlier free.
+func (t *Tracer) noteHigh(f *footprint) (isNewHigh bool) {
+	for device := range t.driver.Devices {
+		held := t.ledger.Held(device)
+		bytes := held.Direct + held.Pooled + held.Graphed
+		isNewHigh = isNewHigh || bytes > f.mostHeld[device]
+		f.mostHeld[device] = max(f.mostHeld[device], bytes)
+	}
+	return isNewHigh
 }
 
 // noteRises takes a reading, which is nil if there is none to be had.

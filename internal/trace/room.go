@@ -152,7 +152,7 @@ func (t *Tracer) returnedInRoom(c *call) {
 
 // beforeFree handles the question that comes before a free.
 func (t *Tracer) beforeFree(c *call) {
-	t.sampleFootprints(c) // a launch that was not traced may have raised the peak
+	t.sampleFootprints(c) // this may be the peak
 	var freeing ledger.Freed
 	address := c.arg(handle)
 	isLinear := c.row.kind == ledger.Plain && (c.row.action == release || c.row.action == releaseAsync)

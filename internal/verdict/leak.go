@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -46,24 +45,20 @@ func (v *Verdict) judgeLedger() {
 	v.doubtStarved()
 }
 
-// doubtStarved is for runs that Headroom may have kept from leaking. Then it shows nothing that they did not add
-// to what the warm-up kept, or that overhead which grew after the first call has levelled off.
+// doubtStarved is for runs that Headroom may have kept from leaking, by what earlier calls had left. Such runs prove
+// neither that the warm-up's memory is a cache, nor that a user's pool has stopped growing. A known library's
+// pool does fill whatever card it has, and its leaks show as blocks.
 func (v *Verdict) doubtStarved() {
-	o := v.Outcome
-	if o.Starved == nil || v.Has(Leak) {
+	starved := v.Outcome.Starved
+	if starved == nil || v.Has(Leak) {
 		return
 	}
-	secondCall := 2 // as a measured run
-	if o.Warmed {
-		secondCall = 1
-	}
-	grewLater := func(h Holding) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Keys(h.Growth)), func(run int) bool { return run >= secondCall })
-	}
 	unproven := v.Alive.Where(func(h Holding) bool {
-		return h.Effect == Kept && h.Kind.OnDevice() && (h.Excuse == WarmUp || grewLater(h))
+		isGrowingPool := h.Excuse == Slab && h.Site.Library == nil && starved.Grew
+		return h.Kind.OnDevice() && (h.Excuse == WarmUp || isGrowingPool)
 	})
-	if v.exceedsMaxLeak(slices.Concat(v.Leaks, unproven)) {
+	isTheCause := Bytes(unproven) >= starved.Short
+	if isTheCause && v.exceedsMaxLeak(slices.Concat(v.Leaks, unproven)) {
 		v.Doubts = append(v.Doubts, Doubt{
 			Doubt: doubt.Of(doubt.Starved), Figures: []outcome.Figure{outcome.Leaks}, Alive: unproven,
 		})
