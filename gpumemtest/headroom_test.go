@@ -3,6 +3,7 @@
 package gpumemtest_test
 
 import (
+	"math"
 	"runtime"
 	"strings"
 	"sync"
@@ -133,7 +134,7 @@ func TestHeadroomLeavesAloneWhatAFullCardWouldAllow(t *testing.T) {
 			equal(t, "the error for no shape", cuda.Code(err), cuda.InvalidValue)
 		}
 	}, gpumemtest.Headroom(0)))
-	notes(t, measure(t, func() { fits(g, ^uintptr(0)) }, eightFree), "refused 8388608 TiB")
+	notes(t, measure(t, func() { fits(g, math.MaxUint64-1) }, eightFree), "refused 8388608 TiB")
 }
 
 func TestHeadroomRefusesTheLaunchOfAGraph(t *testing.T) {
