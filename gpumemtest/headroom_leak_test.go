@@ -34,6 +34,13 @@ func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
 			pool.Free(slab)
 		}
 	}
+	arena := gpumemtest.NewPool("arena")
+	leakBlock := func() { // too small by itself to explain the refusal of the next slab
+		if slab := keep(8 * MiB); slab != 0 {
+			arena.Alloc(slab, MiB)
+			t.Cleanup(func() { arena.Free(slab) })
+		}
+	}
 	warm := options{gpumemtest.Warmup(2), gpumemtest.Runs(3)}
 	for name, c := range map[string]struct {
 		block func()
@@ -49,6 +56,19 @@ func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
 		}, warm},
 		"a pool that grows":                {grow, options{gpumemtest.Runs(10)}},
 		"a pool that grows in the warm-up": {grow, warm},
+		"a pool that grows beside scratch": {func() { grow(); fits(g, 3*MiB) }, options{gpumemtest.Runs(10)}},
+		"a pool that starves the line before it": {func() {
+			if fits(g, 6*MiB) {
+				grow()
+			}
+		}, warm},
+		"a leak that is mostly pinned": {func() {
+			if keep(5*MiB) != 0 {
+				pinned := g.Make("cuMemAllocHost_v2", 4*MiB)
+				t.Cleanup(func() { g.Call("cuMemFreeHost", pinned) })
+			}
+		}, append(warm, gpumemtest.MaxLeak(6*MiB))},
+		"blocks that leak in a pool": {leakBlock, warm},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := gpumemtest.Measure(c.block, append(c.opts, eightFree)...)
@@ -59,14 +79,101 @@ func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
 		_, err := gpumemtest.Measure(func() { keep(5 * MiB) }, warm...)
 		couldNotMeasure(t, err, "may be a leak that stopped")
 	}, eightFree)
+}
 
-	r := measure(t, func() {
-		if free, _ := card(g); free >= 5*MiB {
-			keep(5 * MiB)
+func TestLeakInALibrarysPoolThatFillsAHeadroomIsNoCache(t *testing.T) {
+	children(t, map[string]scenario{"XLA": {want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+		p := xla.load(t, g)
+		_, err := gpumemtest.Measure(func() { p.take(5 * MiB) }, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(1))
+		couldNotMeasure(t, err, "may be a leak that stopped")
+	}}})
+}
+
+func TestCodeThatAsksHowMuchIsFreeIsNotCalledLeakFree(t *testing.T) {
+	warm := options{gpumemtest.Warmup(2), gpumemtest.Runs(3)}
+	for name, c := range map[string]struct {
+		needs, takes gpumemtest.Bytes
+		nested       bool
+		kept         string
+	}{
+		"until nothing fits":        {5 * MiB, 5 * MiB, false, "5 MiB"},
+		"with a margin":             {6 * MiB, 2 * MiB, false, "4 MiB"},
+		"inside another's headroom": {6 * MiB, 2 * MiB, true, "4 MiB"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := cudatest.Open(t)
+			leak := func() {
+				if free, _ := card(g); free >= c.needs {
+					g.Buffer(uintptr(c.takes))
+				}
+			}
+			var r gpumemtest.Report
+			if c.nested {
+				measure(t, func() { r = measure(t, leak, warm...) }, eightFree)
+			} else {
+				r = measure(t, leak, append(warm, eightFree)...)
+			}
+			notes(t, r, "warm-up kept "+c.kept, "the runs cannot show that it has stopped growing")
+			omits(t, r, "not a leak")
+		})
+	}
+}
+
+// growingBatch asks for 3 MiB more in each call, so its last runs are refused whatever else is held.
+func growingBatch(g *cudatest.GPU, first func()) func() {
+	first, batch := sync.OnceFunc(first), uintptr(0)
+	return func() {
+		first()
+		batch += 3 * MiB
+		fits(g, batch)
+	}
+}
+
+func TestMemoryThatTakesNoRoomExplainsNoRefusal(t *testing.T) {
+	g := cudatest.OnlySimulated(t)
+	second := g.In(g.NewContext(1))
+	for name, cache := range map[string]func(){
+		"on another device": func() { second.Buffer(2 * MiB) },
+		"managed": func() {
+			address := g.Make("cuMemAllocManaged", 16*MiB, 1)
+			t.Cleanup(func() { g.Free(address) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := measure(t, growingBatch(g, cache), eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3))
+			notes(t, r, "refused 9 MiB", "not a leak")
+		})
+	}
+}
+
+func TestOnlyNewSlabsOfWarmBlocksExplainARefusal(t *testing.T) {
+	g := cudatest.Open(t)
+	pool := gpumemtest.NewPool("weights")
+	cut := func(slab uintptr, size int64) {
+		pool.Alloc(slab, size)
+		t.Cleanup(func() { pool.Free(slab) })
+	}
+	opts := options{eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3)}
+
+	older := g.Buffer(16 * MiB)
+	passes(t, measure(t, growingBatch(g, func() { cut(older, KiB) }), opts...))
+
+	// 3 MiB are missing, and the block and its slab are the same 2 MiB.
+	passes(t, measure(t, growingBatch(g, func() { cut(g.Buffer(2*MiB), 2*MiB) }), opts...))
+
+	// The warm-up takes the one slab that fits, and a run leaks a byte of it, as MaxLeak permits.
+	var slab uintptr
+	cache, leak := sync.OnceFunc(func() { g.Buffer(KiB) }), sync.OnceFunc(func() { cut(slab, 1) })
+	passes(t, measure(t, func() {
+		cache()
+		taken, err := g.Try("cuMemAlloc_v2", cuda.Out, 5*MiB)
+		if err != nil {
+			leak()
+			return
 		}
-	}, append(warm, eightFree)...)
-	notes(t, r, "warm-up kept 5 MiB", "the runs cannot show that it has stopped growing")
-	omits(t, r, "not a leak")
+		slab = taken
+		t.Cleanup(func() { g.Free(taken) })
+	}, append(opts, gpumemtest.MaxLeak(1))...))
 }
 
 func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {
@@ -79,14 +186,13 @@ func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {
 	})
 	passes(t, measure(t, func() { fill(); untilRefused() }, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3)))
 
-	fillLittle, batch := sync.OnceFunc(func() { g.Buffer(KiB) }), uintptr(0)
-	growing := func() { fillLittle(); batch += 3 * MiB; fits(g, batch) }
+	growing := growingBatch(g, func() { g.Buffer(KiB) })
 	r := measure(t, growing, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3))
 	notes(t, r, "refused 9 MiB", "not a leak")
 
 	// A pool that filled the room in its first call reuses those slabs.
 	pool := gpumemtest.NewPool("full")
-	passes(t, measure(t, func() {
+	r = measure(t, func() {
 		for {
 			slab, err := g.Try("cuMemAlloc_v2", cuda.Out, 3*MiB)
 			if err != nil {
@@ -96,5 +202,7 @@ func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {
 			pool.Alloc(slab, 1)
 			pool.Free(slab)
 		}
-	}, eightFree, gpumemtest.Runs(3)))
+	}, eightFree, gpumemtest.Runs(3))
+	passes(t, r)
+	notes(t, r, "the runs cannot show that it has stopped growing")
 }

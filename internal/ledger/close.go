@@ -156,10 +156,10 @@ func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.notePauses(goruntime.Now)
 	alive, more := l.alive(s)
 	s.usage.BlocksInNewSlabs = l.blocksInNewSlabs(s)
+	l.closeGrants(s)
 	l.passOn(s, judged)
 	l.accrue(s)
 	l.finishCounts(s)
-	s.endGrants()
 	s.usage.Pools = l.poolStates(s)
 	s.usage.Scope = s
 	s.usage.UnseenStreams = s.unseenStreams()

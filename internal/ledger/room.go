@@ -55,9 +55,9 @@ type shrinking struct {
 	claims map[uintptr]claim // by thread
 }
 
-// takesRoom reports whether a full card would refuse the kind. It would page managed memory out instead,
+// TakesRoom reports whether a full card would refuse the kind. It would page managed memory out instead,
 // imported memory is there already, and a block lies in a slab.
-func (k Kind) takesRoom() bool {
+func (k Kind) TakesRoom() bool {
 	return k == Plain || k == Array || k == Pooled || k == Graphed || k == Virtual
 }
 
@@ -154,6 +154,7 @@ func (l *Ledger) SmallerCard(c *Call, free, total int64) (int64, int64) {
 	if len(around) == 0 {
 		return free, total
 	}
+	noteAskedSize(o)
 	_, left := tightest(around, c.Device)
 	free = min(free, left)
 	for _, r := range around {
@@ -177,11 +178,11 @@ func (l *Ledger) Claim(c *Call, bytes int64) *Refusal {
 		for _, r := range around {
 			r.list(refusal)
 		}
-		noteShort(o, c.Site, bytes-free)
+		noteShort(o, c, bytes-free)
 		return &refusal
 	}
 	if tight != nil {
-		noteGrant(o, c.Site, bytes)
+		noteGrant(o, c, bytes)
 	}
 	l.unclaim(c.Thread)
 	for _, r := range around {
@@ -210,7 +211,7 @@ func (l *Ledger) unclaim(thread uintptr) {
 
 // chargeRooms follows a new entry.
 func (l *Ledger) chargeRooms(c *Call, o ownership, e *entry) {
-	if len(l.rooms) == 0 || !e.kind.takesRoom() {
+	if len(l.rooms) == 0 || !e.kind.TakesRoom() {
 		return
 	}
 	l.unclaim(c.Thread)
@@ -234,7 +235,7 @@ func (l *Ledger) chargeRooms(c *Call, o ownership, e *entry) {
 // noteSlabInRooms is for an entry that is, or turns out to be, a slab.
 func (l *Ledger) noteSlabInRooms(e *entry) {
 	for _, r := range l.rooms {
-		if e.kind.takesRoom() && e.seq > r.start && !r.charged[e] {
+		if e.kind.TakesRoom() && e.seq > r.start && !r.charged[e] {
 			r.OthersSlab = true
 		}
 	}
@@ -272,7 +273,7 @@ func (l *Ledger) MakeRoom(c *Call, freed Freed) {
 }
 
 func (l *Ledger) makeRoom(o ownership, freed Freed) {
-	if !freed.Kind.takesRoom() {
+	if !freed.Kind.TakesRoom() {
 		return
 	}
 	for _, r := range l.rooms {

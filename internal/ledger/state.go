@@ -37,7 +37,7 @@ type state struct {
 	sites   rows[*stack.Site, SiteUse]
 	streams rows[uintptr, StreamUse]
 	kernels rows[*Kernel, KernelUse]
-	grants  rows[*stack.Site, grant]
+	grants  rows[holder, grant]
 	usage   Usage
 }
 

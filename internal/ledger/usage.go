@@ -94,9 +94,9 @@ type Usage struct {
 	UnseenStreams []uintptr    // of Config.Streams
 	Misuses       []Misuse     // of a Layer
 	Pools         map[*known.Library]PoolState
-	Starved       *Starved // nil if no site did
-	UsedPool      bool     // one of the driver's
-	Primaries     []int    // devices whose primary context it started
+	Room          RoomUse
+	UsedPool      bool  // one of the driver's
+	Primaries     []int // devices whose primary context it started
 
 	PinnedPools PinnedPools
 	MisuseNotes

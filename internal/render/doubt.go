@@ -89,7 +89,7 @@ func whyUnmeasured(o *outcome.Outcome, d verdict.Doubt) string {
 		why := &doubt.Doubt{Cause: d.Cause, Names: possibleOwners(largest)}
 		return fmt.Sprintf("%v from %s %s", Total(d.Alive), Where(largest.Site), Doubt(why))
 	case d.Cause == doubt.Starved:
-		why := &doubt.Doubt{Cause: d.Cause, Names: []string{Where(o.Starved.Site)}}
+		why := &doubt.Doubt{Cause: d.Cause, Names: []string{Where(d.At)}}
 		return fmt.Sprintf("%v from %s %s", Total(d.Alive), Where(d.Alive[0].Site), Doubt(why))
 	case d.Cause == doubt.Strays && aboutBudget:
 		most := figures[d.Figures[0]].format(d.Most)

@@ -11,7 +11,6 @@ import (
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
 	"github.com/gpumem/gpumem/internal/stack"
-	"github.com/gpumem/gpumem/internal/verdict"
 )
 
 // headroom notes what happened on a smaller card.
@@ -35,10 +34,6 @@ func (n *noteList) headroom() {
 	if h.RiseDoubt != nil && h.MostHeld > 0 {
 		n.addf("whether what the driver keeps out of sight would have fitted too is not known: %s", Doubt(h.RiseDoubt))
 	}
-	if n.mayHaveFilledRoom() && !n.verdict.HasDoubt(doubt.Starved) {
-		n.add("what is kept left no room for as much again, so the runs cannot show that it has stopped growing; " +
-			"a check without Headroom would")
-	}
 	if h.LeftOut > 0 {
 		n.addf("%s from goroutines or threads that this check leaves out saw the real card", Count(h.LeftOut, "call"))
 	}
@@ -49,22 +44,12 @@ func (n *noteList) headroom() {
 	}
 }
 
-// mayHaveFilledRoom reports whether a block that ran several times may have stopped leaking only for want of room.
-// One that asks how much is free stops without a refusal.
-func (n *noteList) mayHaveFilledRoom() bool {
-	h := n.outcome.Headroom
-	if h == nil || !n.outcome.Warmed && n.outcome.Runs < 2 {
-		return false
+// filledRoom is also for a check inside another's Headroom.
+func (n *noteList) filledRoom() {
+	if n.verdict.MayHaveFilledRoom() && !n.verdict.HasDoubt(doubt.Starved) {
+		n.add("what is kept may have left too little room for more, so the runs cannot show that it has stopped growing; " +
+			"a check without Headroom would")
 	}
-	for device, d := range h.Devices {
-		kept := n.verdict.Alive.Where(func(held verdict.Holding) bool {
-			return held.Effect == verdict.Kept && held.Kind.OnDevice() && held.Device == device
-		})
-		if h.Shrinks(device) && verdict.Bytes(kept) > d.LeastLeft {
-			return true
-		}
-	}
-	return false
 }
 
 // withoutRetries merges neighbours that differ only inside a library, as when its pool tries again.
@@ -152,7 +137,7 @@ func holders(shares []ledger.Share) (lines string) {
 
 // HeadroomWithoutVerdict is the notes and the doubt on a smaller card, for a test that has failed or ended by itself.
 func HeadroomWithoutVerdict(o *outcome.Outcome) []string {
-	n := &noteList{verdict: &verdict.Verdict{}, outcome: o}
+	n := &noteList{outcome: o}
 	n.headroom()
 	if why := o.Headroom.Doubt; why != nil {
 		n.add("Headroom may not have held: " + Doubt(why))

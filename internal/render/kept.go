@@ -22,7 +22,7 @@ func (n *noteList) ending(besideALeak, noLeak string) string {
 	switch {
 	case n.reportsLeak():
 		return besideALeak
-	case n.verdict.AllLevel() && !n.grewOutOfSight() && !n.mayHaveFilledRoom():
+	case n.verdict.AllLevel() && !n.grewOutOfSight() && !n.verdict.MayHaveFilledRoom():
 		return noLeak
 	}
 	return ""

@@ -35,6 +35,7 @@ func Notes(v *verdict.Verdict) []string {
 func Warnings(v *verdict.Verdict) []string {
 	n := &noteList{verdict: v, outcome: v.Outcome}
 	n.headroom()
+	n.filledRoom()
 	n.driverMisuses()
 	n.overhead()
 	return n.texts
@@ -77,6 +78,7 @@ func notesOn(v *verdict.Verdict) []string {
 	n.finalizers()
 	n.injection()
 	n.headroom()
+	n.filledRoom()
 	n.driverMisuses()
 	n.warmUp()
 	n.overhead()

@@ -13,6 +13,7 @@ import (
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // Verdict is the judgement of an outcome. Any finding fails the check, whatever the doubts.
@@ -68,6 +69,7 @@ type Doubt struct {
 	Figures []outcome.Figure // none if it is about the whole check
 	Most    int64            // what the first of them could be
 	Alive   []ledger.Holding // for StrayLeak and Starved
+	At      *stack.Site      // for Starved: what was refused
 }
 
 // Judge decides. Findings and doubts come in the order in which a report shows them.

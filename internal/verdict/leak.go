@@ -45,26 +45,6 @@ func (v *Verdict) judgeLedger() {
 	v.doubtStarved()
 }
 
-// doubtStarved is for runs that Headroom may have kept from leaking, by what earlier calls had left. Such runs prove
-// neither that the warm-up's memory is a cache, nor that a user's pool has stopped growing. A known library's
-// pool does fill whatever card it has, and its leaks show as blocks.
-func (v *Verdict) doubtStarved() {
-	starved := v.Outcome.Starved
-	if starved == nil || v.Has(Leak) {
-		return
-	}
-	unproven := v.Alive.Where(func(h Holding) bool {
-		isGrowingPool := h.Excuse == Slab && h.Site.Library == nil && starved.Grew
-		return h.Kind.OnDevice() && (h.Excuse == WarmUp || isGrowingPool)
-	})
-	isTheCause := Bytes(unproven) >= starved.Short
-	if isTheCause && v.exceedsMaxLeak(slices.Concat(v.Leaks, unproven)) {
-		v.Doubts = append(v.Doubts, Doubt{
-			Doubt: doubt.Of(doubt.Starved), Figures: []outcome.Figure{outcome.Leaks}, Alive: unproven,
-		})
-	}
-}
-
 // doubtShared doubts a check whose limit would be broken if what may be another test's were its own.
 func (v *Verdict) doubtShared() {
 	shared := v.Alive.WithExcuse(MaybeAnothers)
