@@ -41,6 +41,24 @@ func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
 			t.Cleanup(func() { arena.Free(slab) })
 		}
 	}
+	onCPU := false
+	rememberRefusal := func() { onCPU = onCPU || keep(5*MiB) == 0 }
+	halveUntilDone := func() { // only the path that takes all at once leaks
+		const all = 6 * MiB
+		for left, chunk := uintptr(all), uintptr(all); left > 0; {
+			address := take(chunk)
+			switch {
+			case address == 0:
+				chunk /= 2
+				continue
+			case chunk == all:
+				t.Cleanup(func() { g.Free(address) })
+			default:
+				g.Free(address)
+			}
+			left -= chunk
+		}
+	}
 	warm := options{gpumemtest.Warmup(2), gpumemtest.Runs(3)}
 	for name, c := range map[string]struct {
 		block func()
@@ -68,7 +86,10 @@ func TestLeakThatFillsAHeadroomIsNoCache(t *testing.T) {
 				t.Cleanup(func() { g.Call("cuMemFreeHost", pinned) })
 			}
 		}, append(warm, gpumemtest.MaxLeak(6*MiB))},
-		"blocks that leak in a pool": {leakBlock, warm},
+		"blocks that leak in a pool":    {leakBlock, warm},
+		"the same, as MaxLeak permits":  {leakBlock, options{gpumemtest.Runs(10), gpumemtest.MaxLeak(2 * MiB)}},
+		"code that remembers a refusal": {rememberRefusal, warm},
+		"code that retries with less":   {halveUntilDone, warm},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := gpumemtest.Measure(c.block, append(c.opts, eightFree)...)
@@ -87,6 +108,48 @@ func TestLeakInALibrarysPoolThatFillsAHeadroomIsNoCache(t *testing.T) {
 		_, err := gpumemtest.Measure(func() { p.take(5 * MiB) }, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(1))
 		couldNotMeasure(t, err, "may be a leak that stopped")
 	}}})
+}
+
+func TestLeakFromASlabThatAnotherLineTookIsNoCache(t *testing.T) {
+	children(t, map[string]scenario{"libtorch": {want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+		p := torch.load(t, g)
+		_, err := gpumemtest.Measure(func() {
+			scratch := p.take(3 * MiB)
+			p.take(3 * MiB)
+			p.give(scratch)
+		}, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(5))
+		couldNotMeasure(t, err, "may be a leak that stopped")
+	}}})
+}
+
+func TestPoolThatGrowsOnALibrarysTensorsIsNoCache(t *testing.T) {
+	children(t, map[string]scenario{"libtorch": {want{Status: "PASS"}, func(t *testing.T, g *cudatest.GPU) {
+		p, pool := torch.load(t, g), gpumemtest.NewPool("on top")
+		_, err := gpumemtest.Measure(func() {
+			if slab := p.take(3 * MiB); slab != 0 {
+				pool.Alloc(slab, 1)
+				pool.Free(slab)
+			}
+		}, eightFree, gpumemtest.Runs(10))
+		couldNotMeasure(t, err, "may be a leak that stopped")
+	}}})
+}
+
+func TestPoolThatFillsAnothersHeadroomIsNotCalledLeakFree(t *testing.T) {
+	g := cudatest.Open(t)
+	pool := gpumemtest.NewPool("full")
+	grow := func() {
+		if slab, err := g.Try("cuMemAlloc_v2", cuda.Out, 5*MiB); err == nil {
+			t.Cleanup(func() { g.Free(slab) })
+			pool.Alloc(slab, 1)
+			pool.Free(slab)
+		}
+	}
+	measure(t, func() {
+		r := measure(t, grow, gpumemtest.Runs(3))
+		notes(t, r, "the runs cannot show that it has stopped growing")
+		omits(t, r, "not a leak")
+	}, eightFree)
 }
 
 func TestCodeThatAsksHowMuchIsFreeIsNotCalledLeakFree(t *testing.T) {
@@ -146,7 +209,7 @@ func TestMemoryThatTakesNoRoomExplainsNoRefusal(t *testing.T) {
 	}
 }
 
-func TestOnlyNewSlabsOfWarmBlocksExplainARefusal(t *testing.T) {
+func TestOnlyNewSlabsOfLiveBlocksExplainARefusal(t *testing.T) {
 	g := cudatest.Open(t)
 	pool := gpumemtest.NewPool("weights")
 	cut := func(slab uintptr, size int64) {
@@ -160,20 +223,6 @@ func TestOnlyNewSlabsOfWarmBlocksExplainARefusal(t *testing.T) {
 
 	// 3 MiB are missing, and the block and its slab are the same 2 MiB.
 	passes(t, measure(t, growingBatch(g, func() { cut(g.Buffer(2*MiB), 2*MiB) }), opts...))
-
-	// The warm-up takes the one slab that fits, and a run leaks a byte of it, as MaxLeak permits.
-	var slab uintptr
-	cache, leak := sync.OnceFunc(func() { g.Buffer(KiB) }), sync.OnceFunc(func() { cut(slab, 1) })
-	passes(t, measure(t, func() {
-		cache()
-		taken, err := g.Try("cuMemAlloc_v2", cuda.Out, 5*MiB)
-		if err != nil {
-			leak()
-			return
-		}
-		slab = taken
-		t.Cleanup(func() { g.Free(taken) })
-	}, append(opts, gpumemtest.MaxLeak(1))...))
 }
 
 func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {

@@ -79,7 +79,9 @@ struct Arena {
 		while (b < blocks + count && !(b->idle && b->bytes >= bytes)) b++;
 		if (b == blocks + count) {
 			if (bytes > end - next) {
-				if (bytes > SLAB || set_context(context) || take_slab(&next, SLAB)) throw "out of memory";
+				word slab;
+				if (bytes > SLAB || set_context(context) || take_slab(&slab, SLAB)) throw "out of memory";
+				next = slab;
 				end = next + SLAB;
 			}
 			blocks[count++] = {next, bytes};

@@ -41,7 +41,7 @@ func (l *Ledger) NextRun(s *Scope) {
 	defer l.mu.Unlock()
 	l.accrue(s)
 	s.endRun()
-	l.endGrants(s)
+	l.nextRound(s)
 	if s.config.LimitsPinned && s.usage.Runs == 0 {
 		l.notePinnedSlabs(s)
 	}

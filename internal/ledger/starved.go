@@ -2,22 +2,22 @@ package ledger
 
 import (
 	"cmp"
-	"slices"
 
+	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/stack"
 )
 
-// A block that leaks fills its room, and then leaks no more because it is refused. Its runs would look like those of
-// a cache that has filled. So a scope notes a site that starves: a measured run is refused there, and is granted less
-// there than an earlier call of the block was.
+// Code that leaks fills its room, and then leaks no more because it is refused. Its runs would look like those of
+// a cache that has filled. So a scope notes a site that starves: it is refused, and fares worse than in the round
+// before. A round is one call of the checked function, be it a warm-up or a measured run.
 
-// RoomUse is how the calls of a scope's block fared in the rooms around it.
+// RoomUse is how a scope's rounds fared in the rooms around it.
 type RoomUse struct {
-	Starved      []Starved // the one that came closest to fitting first
-	FirstCallEnd uint64    // by the ledger's clock, of the first call that was granted anything
-	AskedSize    bool      // so it may have held back without a refusal
+	Starved       []Starved // in no order
+	FirstRoundEnd uint64    // by the ledger's clock, of the first round that was granted anything
+	AskedSize     bool      // so it may have held back without a refusal
 
-	// Stranded is, by device, the rest of the scope's slabs that its warm-up's blocks lie in, and so keep taken.
+	// Stranded is, by device, the rest of the scope's slabs that its live blocks lie in, and so keep taken.
 	// It is nil unless a site starved.
 	Stranded map[int]int64
 }
@@ -29,11 +29,22 @@ type Starved struct {
 	Short  int64 // the fewest bytes that would have let a refused call through
 }
 
-// grant is what one site was granted on one device.
+// grant is how one site fared on one device.
 type grant struct {
-	now, most int64 // in this call of the block, and in the best of the earlier ones
-	short     int64 // as in Starved, for this call; 0 if nothing was refused
-	starvedBy int64 // and for the calls in which it starved
+	now, before answers // in this round, and in the one before
+	starvedBy   int64   // the least that was short in the rounds in which it starved
+}
+
+// answers is what a site was told in one round.
+type answers struct {
+	granted  int64 // bytes
+	refusals int
+	short    int64 // as in Starved
+}
+
+// areWorseThan counts refusals too, since a site that a pool served from a slab was granted nothing before.
+func (a answers) areWorseThan(before answers) bool {
+	return a.refusals > before.refusals || a.refusals > 0 && a.granted < before.granted
 }
 
 // leastShort returns the smaller of two shortfalls, of which the first may be 0 for none.
@@ -42,15 +53,16 @@ func leastShort(old, short int64) int64 { return min(cmp.Or(old, short), short) 
 // noteGrant tells the scopes around a call that it was granted some bytes.
 func noteGrant(o ownership, c *Call, bytes int64) {
 	for s := range o.scope.outward {
-		s.grants.get(holder{c.Site, int16(c.Device)}).now += bytes
+		s.grants.get(holder{c.Site, int16(c.Device)}).now.granted += bytes
 	}
 }
 
 // noteShort tells them that it was refused, for want of some bytes.
 func noteShort(o ownership, c *Call, short int64) {
 	for s := range o.scope.outward {
-		g := s.grants.get(holder{c.Site, int16(c.Device)})
-		g.short = leastShort(g.short, short)
+		now := &s.grants.get(holder{c.Site, int16(c.Device)}).now
+		now.refusals++
+		now.short = leastShort(now.short, short)
 	}
 }
 
@@ -61,30 +73,31 @@ func noteAskedSize(o ownership) {
 	}
 }
 
-// NextWarmup starts a call of the block that is not measured.
+// NextWarmup starts a round that is not measured.
 func (l *Ledger) NextWarmup(s *Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.endGrants(s)
+	l.nextRound(s)
 }
 
-// endGrants ends a call of the block.
-func (l *Ledger) endGrants(s *Scope) {
-	use, wasMeasured := &s.usage.Room, s.usage.Runs > 0
+// nextRound ends a round, if one has begun, and begins the next.
+func (l *Ledger) nextRound(s *Scope) {
+	use := &s.usage.Room
 	for _, g := range s.grants.byKey {
-		if g.now > 0 && use.FirstCallEnd == 0 {
-			use.FirstCallEnd = l.clock
+		if g.now.granted > 0 && use.FirstRoundEnd == 0 {
+			use.FirstRoundEnd = l.clock
 		}
-		if wasMeasured && g.short > 0 && g.now < g.most {
-			g.starvedBy = leastShort(g.starvedBy, g.short)
+		if s.rounds > 1 && g.now.areWorseThan(g.before) {
+			g.starvedBy = leastShort(g.starvedBy, g.now.short)
 		}
-		*g = grant{most: max(g.most, g.now), starvedBy: g.starvedBy}
+		g.before, g.now = g.now, answers{}
 	}
+	s.rounds++
 }
 
-// closeGrants ends the last call. It must come while the scope still lists its entries.
+// closeGrants ends the last round. It must come while the scope still lists its entries.
 func (l *Ledger) closeGrants(s *Scope) {
-	l.endGrants(s)
+	l.nextRound(s)
 	use := &s.usage.Room
 	for at, g := range s.grants.byKey {
 		if g.starvedBy > 0 {
@@ -92,7 +105,6 @@ func (l *Ledger) closeGrants(s *Scope) {
 		}
 	}
 	if len(use.Starved) > 0 {
-		slices.SortFunc(use.Starved, func(a, b Starved) int { return cmp.Compare(a.Short, b.Short) })
 		use.Stranded = l.stranded(s)
 	}
 }
@@ -100,7 +112,8 @@ func (l *Ledger) closeGrants(s *Scope) {
 func (l *Ledger) stranded(s *Scope) map[int]int64 {
 	rest := map[*entry]int64{} // of each slab
 	for block := range s.survivors {
-		if block.kind != Block || !block.Warm || block.isOverhead() {
+		isLibrarysOwn := block.isOverhead() && block.use != known.Slab // one pool's block may be another's slab
+		if block.kind != Block || isLibrarysOwn {
 			continue
 		}
 		l.slabsAt(block.id, block.id+uintptr(block.size), func(slab *entry) {

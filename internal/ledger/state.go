@@ -38,6 +38,7 @@ type state struct {
 	streams rows[uintptr, StreamUse]
 	kernels rows[*Kernel, KernelUse]
 	grants  rows[holder, grant]
+	rounds  int // that have begun
 	usage   Usage
 }
 

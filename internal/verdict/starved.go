@@ -1,81 +1,112 @@
 package verdict
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/known"
 	"github.com/gpumem/gpumem/internal/ledger"
 	"github.com/gpumem/gpumem/internal/outcome"
+	"github.com/gpumem/gpumem/internal/stack"
 )
 
 // Headroom can stop a leak, which then looks like a cache that has filled. This file tells when it may have.
 
-// doubtStarved is for runs that were refused for want of what earlier calls had left.
-// A refusal may cut the whole block short, so all that is unproven counts against MaxLeak, wherever it lies.
+// doubtStarved is for a check that was refused for want of what its earlier rounds had left.
+// A refusal may cut a whole round short, so all that is unproven counts against MaxLeak, wherever it lies.
 func (v *Verdict) doubtStarved() {
-	if v.Has(Leak) {
+	if v.Has(Leak) || len(v.Outcome.Room.Starved) == 0 {
 		return
 	}
-	for _, starved := range v.Outcome.Room.Starved {
-		unproven := v.Alive.Where(func(h Holding) bool { return v.isUnproven(h, starved) })
-		isTheCause := len(unproven) > 0 && v.roomKept(unproven, starved.Device) >= starved.Short
-		if isTheCause && v.exceedsMaxLeak(slices.Concat(v.Leaks, unproven)) {
-			v.Doubts = append(v.Doubts, Doubt{
-				Doubt: doubt.Of(doubt.Starved), Figures: []outcome.Figure{outcome.Leaks}, Alive: unproven, At: starved.Site,
-			})
-			return
-		}
+	onlyLine := onlyLineOf(v.Outcome.Room.Starved)
+	unproven := v.Alive.Where(func(h Holding) bool { return v.isUnproven(h, onlyLine) })
+	refused := v.starvedFor(unproven)
+	eachRunAsMuch := Bytes(unproven) * int64(max(v.Outcome.Runs, 1))
+	if refused != nil && (v.exceedsMaxLeak(unproven) || eachRunAsMuch > v.Max[outcome.Leaks]) {
+		v.Doubts = append(v.Doubts, Doubt{
+			Doubt: doubt.Of(doubt.Starved), Figures: []outcome.Figure{outcome.Leaks}, Alive: unproven, At: refused,
+		})
 	}
 }
 
-// isUnproven reports whether a holding's excuse needs the runs that starved: it is the warm-up's, or a slab of
-// a user's pool. A known library's pool does fill whatever card it has, and its leaks show as blocks.
-// So may a user's, if it took its slabs in the first call and is itself what is refused.
-func (v *Verdict) isUnproven(h Holding, starved ledger.Starved) bool {
-	if h.Excuse != Slab || h.Site.Library != nil {
-		return h.Excuse == WarmUp
+// onlyLineOf returns the line of some starved sites, or "" if they have several.
+func onlyLineOf(starved []ledger.Starved) string {
+	line := starved[0].Site.Line()
+	if slices.ContainsFunc(starved, func(s ledger.Starved) bool { return s.Site.Line() != line }) {
+		return ""
 	}
-	filledAtOnce := h.Last <= v.Outcome.Room.FirstCallEnd && h.Site.Line() == starved.Site.Line()
-	return !filledAtOnce
+	return line
 }
 
-// roomKept returns how much of a device some holdings keep taken.
+// isUnproven reports whether a holding might have grown, had there been room.
+func (v *Verdict) isUnproven(h Holding, onlyStarvedLine string) bool {
+	isUsersSlab := h.Excuse == Slab && (h.Site.Library == nil || h.Kind == ledger.Block)
+	switch {
+	case isIgnored(&v.Limits, &h.Holding):
+		return false
+	case isUsersSlab: // a pool may fill whatever card it has: at once, and then it is the one that is refused
+		return h.Last > v.Outcome.Room.FirstRoundEnd || h.Site.Line() != onlyStarvedLine
+	default: // a known library's slabs are not, since its leaks show as blocks
+		return h.Excuse == WarmUp || h.Effect == Leaked
+	}
+}
+
+// starvedFor returns the site that came closest to fitting of those that starved
+// for want of the room that some holdings keep, or nil.
+func (v *Verdict) starvedFor(holdings []ledger.Holding) *stack.Site {
+	kept := v.roomKept(holdings)
+	explained := slices.DeleteFunc(slices.Clone(v.Outcome.Room.Starved), func(s ledger.Starved) bool {
+		return kept[s.Device] < s.Short
+	})
+	if len(explained) == 0 {
+		return nil
+	}
+	return slices.MinFunc(explained, func(a, b ledger.Starved) int {
+		return cmp.Or(cmp.Compare(a.Short, b.Short), cmp.Compare(a.Site.Line(), b.Site.Line()))
+	}).Site
+}
+
+// roomKept returns, for each device that some holdings lie on, how much of it they keep taken.
 // A block counts, since its pool cannot give back the slab that it lies in.
-func (v *Verdict) roomKept(holdings []ledger.Holding, device int) int64 {
-	var plain, slabs, blocks int64
+func (v *Verdict) roomKept(holdings []ledger.Holding) map[int]int64 {
+	kept, slabs, blocks := map[int]int64{}, map[int]int64{}, map[int]int64{}
 	for _, h := range holdings {
-		switch {
-		case h.Device != device || !keepsRoom(h.Kind):
-		case h.Kind == ledger.Block:
-			blocks += h.Bytes
-		case h.Use == known.Slab:
-			slabs += h.Bytes
-		default:
-			plain += h.Bytes
+		if !h.Kind.TakesRoom() && h.Kind != ledger.Block {
+			continue
+		}
+		kept[h.Device] += h.Bytes
+		if h.Kind == ledger.Block {
+			blocks[h.Device] += h.Bytes
+		} else if h.Use == known.Slab {
+			slabs[h.Device] += h.Bytes
 		}
 	}
-	return plain + max(slabs, blocks+v.Outcome.Room.Stranded[device]) // those blocks may lie in those slabs
+	for device := range kept {
+		stranded := v.Outcome.Room.Stranded[device]
+		countedTwice := min(slabs[device], blocks[device]+stranded) // those blocks may lie in those slabs
+		kept[device] += stranded - countedTwice
+	}
+	return kept
 }
 
-func keepsRoom(kind ledger.Kind) bool { return kind.TakesRoom() || kind == ledger.Block }
-
-// MayHaveFilledRoom reports whether a block that ran several times may have stopped leaking only for want of room.
-// One that asks how much is free stops without a refusal, and at whatever margin it likes.
+// MayHaveFilledRoom reports whether code that ran several times may have stopped leaking only for want of room.
+// Code that asks how much is free stops without a refusal, and at whatever margin it likes.
 func (v *Verdict) MayHaveFilledRoom() bool {
 	o := v.Outcome
 	if !o.Warmed && o.Runs < 2 {
 		return false
 	}
-	return slices.ContainsFunc(v.Alive, func(h Holding) bool {
-		return h.Effect == Kept && keepsRoom(h.Kind) && (o.Room.AskedSize || v.keepsMoreThanWasLeft(h.Device))
-	})
+	kept := v.Alive.WithEffect(Kept)
+	for device, bytes := range v.roomKept(kept) {
+		if o.Room.AskedSize || leftLessThan(o.Headroom, device, bytes) {
+			return true
+		}
+	}
+	return v.starvedFor(kept) != nil // also in another check's room
 }
 
-func (v *Verdict) keepsMoreThanWasLeft(device int) bool {
-	room := v.Outcome.Headroom
-	if room == nil || device < 0 || device >= len(room.Devices) || !room.Shrinks(device) {
-		return false
-	}
-	return v.roomKept(v.Alive.WithEffect(Kept), device) > room.Devices[device].LeastLeft
+func leftLessThan(room *outcome.Headroom, device int, bytes int64) bool {
+	isShrunk := room != nil && 0 <= device && device < len(room.Devices) && room.Shrinks(device)
+	return isShrunk && room.Devices[device].LeastLeft < bytes
 }
