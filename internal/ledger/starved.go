@@ -83,11 +83,12 @@ func (l *Ledger) NextWarmup(s *Scope) {
 // nextRound ends a round, if one has begun, and begins the next.
 func (l *Ledger) nextRound(s *Scope) {
 	use := &s.usage.Room
+	hasRoundBefore := s.rounds > 1 // the first has none to fare worse than
 	for _, g := range s.grants.byKey {
 		if g.now.granted > 0 && use.FirstRoundEnd == 0 {
 			use.FirstRoundEnd = l.clock
 		}
-		if s.rounds > 1 && g.now.areWorseThan(g.before) {
+		if hasRoundBefore && g.now.areWorseThan(g.before) {
 			g.starvedBy = leastShort(g.starvedBy, g.now.short)
 		}
 		g.before, g.now = g.now, answers{}

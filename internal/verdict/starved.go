@@ -40,14 +40,16 @@ func onlyLineOf(starved []ledger.Starved) string {
 }
 
 // isUnproven reports whether a holding might have grown, had there been room.
+// A known library's slabs are left out, since its leaks show as blocks.
 func (v *Verdict) isUnproven(h Holding, onlyStarvedLine string) bool {
-	isUsersSlab := h.Excuse == Slab && (h.Site.Library == nil || h.Kind == ledger.Block)
+	isLibrarysBlock := h.Kind == ledger.Block // which a user's pool has taken for its slab
+	isUsersSlab := h.Excuse == Slab && (h.Site.Library == nil || isLibrarysBlock)
 	switch {
 	case isIgnored(&v.Limits, &h.Holding):
 		return false
 	case isUsersSlab: // a pool may fill whatever card it has: at once, and then it is the one that is refused
 		return h.Last > v.Outcome.Room.FirstRoundEnd || h.Site.Line() != onlyStarvedLine
-	default: // a known library's slabs are not, since its leaks show as blocks
+	default:
 		return h.Excuse == WarmUp || h.Effect == Leaked
 	}
 }
