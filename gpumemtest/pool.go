@@ -44,7 +44,8 @@ func (p *Pool) Free(ptr uintptr) {
 	}
 }
 
-func (p *Pool) call() ledger.Call {
-	site := stack.Caller(p.name)
-	return ledger.Call{Who: site.Who(), Site: site}
+func (p *Pool) call() (c ledger.Call) {
+	c.Site = stack.Caller(p.name)
+	c.SetAt(c.Site)
+	return c
 }

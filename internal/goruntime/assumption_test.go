@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -237,13 +238,20 @@ func TestWalkIsUsedOnlyIfItAgreesWithCallers(t *testing.T) {
 	if runtime.GOARCH != "amd64" {
 		t.Skip("only amd64 has the walk")
 	}
-	buffer := make([]uintptr, 64)
-	if WalkStack(buffer, false) == nil || WalkStack(buffer[:1], false) != nil {
-		t.Error("the walk must give a whole stack, or nothing")
+	var hashes []uint64
+	for _, depth := range []int{0, 0, 1, 100, 101} {
+		deep(depth, func() bool {
+			hashes = append(hashes, HashStack(false))
+			return true
+		})
+	}
+	distinct := slices.Compact(slices.Sorted(slices.Values(hashes)))
+	if hashes[0] != hashes[1] || len(distinct) != 4 || distinct[0] == 0 {
+		t.Errorf("only the first two stacks are the same, and the hashes are %#x", hashes)
 	}
 	retest(t, FramePointers)
 	set(t, &FramePointers.selfTest, func() bool { return deep(100, walkAgrees) }) // it cannot reach the root
-	if WalkStack(buffer, false) != nil {
+	if HashStack(false) != 0 {
 		t.Error("it is used although its self-test failed")
 	}
 }

@@ -119,14 +119,17 @@ func codeOf(name string, start uintptr) codeRange {
 
 // MergeAllocsPerRun gives all return addresses in testing.AllocsPerRun one value. It warms up on one line and
 // measures on another, and its measured runs would otherwise pay for our recording of their new call sites.
-func MergeAllocsPerRun(pcs []uintptr) {
+// It reports whether there were any.
+func MergeAllocsPerRun(pcs []uintptr) (found bool) {
 	if !AllocsPerRunCode.Holds() {
-		return
+		return false
 	}
 	code := allocsPerRunCode
 	for i, pc := range pcs {
 		if pc-code.start < code.size {
 			pcs[i] = code.start + 1
+			found = true
 		}
 	}
+	return found
 }

@@ -50,14 +50,22 @@ func labelSlot(labels unsafe.Pointer) *atomic.Pointer[knownLabel] {
 
 // Label returns the calling goroutine's scope label, or "".
 func Label() string {
+	label, _ := LabelAndOrigin()
+	return label
+}
+
+// LabelAndOrigin also reports whether pprof.Do may have given the label, which always makes new labels.
+// It has not if the goroutine still has the very ones that SetLabel made.
+func LabelAndOrigin() (label string, mayBeFromDo bool) {
 	labels := getLabels()
 	if labels == nil || !Labels.Holds() {
-		return ""
+		return "", false
 	}
 	if known := labelSlot(labels).Load(); known != nil && known.labels == labels {
-		return known.value
+		return known.value, false
 	}
-	return readLabel(labels)
+	label = readLabel(labels)
+	return label, label != ""
 }
 
 func readLabel(labels unsafe.Pointer) string {

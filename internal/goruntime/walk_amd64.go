@@ -13,35 +13,40 @@ type gap struct{ distance, returnPC uintptr }
 
 var callbackGap atomic.Pointer[gap]
 
-// walk stores return addresses. If skip is 1, it drops those up to the first gap.
+// maxStored is more than the depth of a self-test's stack.
+const maxStored = 64
+
+// walk hashes return addresses, and stores n of them unless pcs is nil. skip leaves out those up to the first gap.
 // stuck is 0 if it reached the root, and else how far below the top of the stack its last frame is.
 //
 //go:noescape
-func walk(pcs *uintptr, room int, distance, returnPC, skip uintptr) (n int, stuck uintptr)
+func walk(pcs *[maxStored]uintptr, g gap, skip bool) (hash uint64, n int, stuck uintptr)
 
 // stackWord reads the goroutine's stack, this far below its top.
 func stackWord(below uintptr) uintptr
 
-func walkStack(buffer []uintptr, inCallback bool) []uintptr {
+// HashStack hashes the stack's return addresses. In a callback from C it leaves
+// out those of the callback itself. It returns 0 if they cannot be had this way.
+func HashStack(inCallback bool) uint64 {
+	if !FramePointers.Holds() || inCallback && !CallbackFrames.Holds() {
+		return 0
+	}
 	var g gap
 	if known := callbackGap.Load(); known != nil {
 		g = *known
 	}
-	var skip uintptr
-	if inCallback {
-		skip = 1
-	}
-	n, stuck := walk(&buffer[0], len(buffer), g.distance, g.returnPC, skip)
+	hash, _, stuck := walk(nil, g, inCallback)
 	if stuck != 0 {
-		return nil
+		return 0
 	}
-	return buffer[:n]
+	return hash
 }
 
 // walkAgrees compares the walk with runtime.Callers, from this function's caller on.
 func walkAgrees() bool {
-	var pcs [64]uintptr
-	return containsInOrder(Frames(walkStack(pcs[:], false)), shallowStack()[1:])
+	var pcs [maxStored]uintptr
+	_, n, stuck := walk(&pcs, gap{}, false)
+	return stuck == 0 && containsInOrder(Frames(pcs[:n]), shallowStack()[1:])
 }
 
 // calibrateWalk looks for the gap with which the walk gives the frames that called C. It reports whether it found one.
@@ -55,15 +60,15 @@ func calibrateWalk(frames []Frame) bool {
 	if call < 0 || !FramePointers.Holds() {
 		return false
 	}
-	var pcs [64]uintptr
-	_, gapStart := walk(&pcs[0], len(pcs), 0, 0, 1)
+	var pcs [maxStored]uintptr
+	_, _, gapStart := walk(&pcs, gap{}, true)
 	furthest := min(maxDistance+frameBytes, gapStart) // a frame must end inside the stack
 	for distance := uintptr(frameBytes); distance+frameBytes <= furthest; distance += wordBytes {
 		returnPC := stackWord(gapStart - distance - wordBytes)
 		if f := runtime.FuncForPC(returnPC - 1); f == nil || f.Name() != cgoCaller {
 			continue
 		}
-		n, stuck := walk(&pcs[0], len(pcs), distance, returnPC, 1)
+		_, n, stuck := walk(&pcs, gap{distance, returnPC}, true)
 		if stuck == 0 && containsInOrder(Frames(pcs[:n]), frames[call+1:]) {
 			callbackGap.Store(&gap{distance, returnPC})
 			return true

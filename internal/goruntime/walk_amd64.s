@@ -1,59 +1,73 @@
+#include "go_asm.h"
 #include "textflag.h"
 
 // A goroutine's record starts with the bounds of its stack, which cgo relies on too.
 #define STACK_TOP 8
 
-// func walk(pcs *uintptr, room int, distance, returnPC, skip uintptr) (n int, stuck uintptr)
+// func walk(pcs *[maxStored]uintptr, g gap, skip bool) (hash uint64, n int, stuck uintptr)
 //
 // In assembly, so that the stack cannot move while we hold addresses in it.
 TEXT ·walk(SB), NOSPLIT|NOFRAME, $0-56
 	MOVQ	pcs+0(FP), DI
-	MOVQ	room+8(FP), SI
 	MOVQ	(TLS), AX
 	MOVQ	STACK_TOP(AX), R8
 	LEAQ	-16(R8), R9		// the highest address that a frame can have
 	MOVQ	BP, BX			// the frame
 	XORQ	CX, CX			// the count
-	MOVQ	skip+32(FP), R10
-	XORQ	$1, R10			// 0 while the frames are our own
+	XORQ	R11, R11		// the hash
+	MOVQ	$const_hashFactor, R12
 	CMPQ	BX, SP
-	JCS	stuck
+	JCS	done
 	CMPQ	BX, R9
-	JHI	stuck
-frame:
-	CMPQ	CX, SI
-	JGE	stuck
-	MOVQ	8(BX), AX
-	MOVQ	AX, (DI)(CX*8)
-	INCQ	CX
+	JHI	done
+	MOVQ	BX, DX			// the next frame
+	CMPB	skip+24(FP), $0
+	JEQ	frame
+skipping:
+	MOVQ	DX, BX
 	MOVQ	(BX), DX
-	TESTQ	DX, DX
-	JEQ	root
 	CMPQ	DX, BX
 	JLS	cross
 	CMPQ	DX, R9
-	JHI	cross
-	MOVQ	DX, BX
-	JMP	frame
+	JLS	skipping
 cross:
-	MOVQ	distance+16(FP), DX
 	TESTQ	DX, DX
-	JEQ	stuck
+	JEQ	root
+	MOVQ	g_distance+8(FP), DX
+	TESTQ	DX, DX
+	JEQ	done
 	ADDQ	BX, DX
 	CMPQ	DX, R9
-	JHI	stuck
+	JHI	done
 	MOVQ	8(DX), AX
-	CMPQ	AX, returnPC+24(FP)
-	JNE	stuck
+	CMPQ	AX, g_returnPC+16(FP)
+	JNE	done
+frame:
 	MOVQ	DX, BX
-	TESTQ	R10, R10
-	CMOVQEQ	R10, CX			// the frames up to the first crossing are our own
-	INCQ	R10
-	JMP	frame
+	ROLQ	$const_hashTurn, R11	// as in HashWith
+	XORQ	8(BX), R11
+	IMULQ	R12, R11
+	TESTQ	DI, DI
+	JNE	store
+stored:
+	MOVQ	(BX), DX
+	CMPQ	DX, BX
+	JLS	cross
+	CMPQ	DX, R9
+	JLS	frame
+	JMP	cross
+store:
+	CMPQ	CX, $const_maxStored
+	JGE	done
+	MOVQ	8(BX), AX
+	MOVQ	AX, (DI)(CX*8)
+	INCQ	CX
+	JMP	stored
 root:
 	MOVQ	R8, BX
-stuck:
+done:
 	SUBQ	BX, R8
+	MOVQ	R11, hash+32(FP)
 	MOVQ	CX, n+40(FP)
 	MOVQ	R8, stuck+48(FP)
 	RET

@@ -4,6 +4,8 @@ package goruntime
 
 // On this architecture every stack comes from runtime.Callers, so nothing is assumed.
 
-func walkStack([]uintptr, bool) []uintptr { return nil }
-func walkAgrees() bool                    { return true }
-func calibrateWalk([]Frame) bool          { return true }
+// HashStack returns 0, as it does wherever the stack cannot be walked.
+func HashStack(bool) uint64 { return 0 }
+
+func walkAgrees() bool           { return true }
+func calibrateWalk([]Frame) bool { return true }

@@ -80,7 +80,7 @@ func (l *Ledger) Copy(c *Call, direction Direction, bytes int64) {
 			s.siteRow(c.Site).Copied.add(bytes)
 		}
 	})
-	if crossing > 0 {
+	if crossing > 0 && o.isUncertain() {
 		l.tallyUncertain(o, Tally{Copied: crossing})
 	}
 }

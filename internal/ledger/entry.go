@@ -19,11 +19,13 @@ type entry struct {
 	shared     *sharedEntry // set if it may be any of several tests'
 	list       *list        // of the scope that has yet to judge it, if any
 	prev, next *entry
+	sameBucket *entry // see index
 
 	replaces  int64 // how many of its units took the place of a warm-up's entry that was freed
 	run       int32 // of the scope that lists it
-	device    int16
 	warmDepth int32 // of the innermost scope that was warming up when it was made
+	layer     Layer // of a block, or else ofDriver
+	device    int16
 	kind      Kind
 	use       known.Use
 	stray     bool // its goroutine's home is not origin
@@ -125,6 +127,7 @@ func (l *list) all(yield func(*entry) bool) {
 // spares recycles entries, so that events cost the program's heap nothing.
 type spares struct{ head *entry }
 
+// take returns an entry that is all zero.
 func (s *spares) take() *entry {
 	if s.head == nil {
 		batch := make([]entry, 64)
@@ -133,11 +136,11 @@ func (s *spares) take() *entry {
 		}
 	}
 	e := s.head
-	s.head = e.next
+	s.head, e.next = e.next, nil
 	return e
 }
 
 func (s *spares) put(e *entry) {
-	*e = entry{next: s.head}
-	s.head = e
+	*e = entry{}
+	s.head, e.next = e, s.head
 }

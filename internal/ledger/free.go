@@ -11,21 +11,10 @@ import (
 
 // reportFree tells the scopes that have yet to judge an entry how it ended.
 func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
-	if e.shared != nil && !e.isOverhead() && (byFinalizer || l.collecting > 0) {
-		g := e.shared.group
-		g.lastFinalized = max(g.lastFinalized, e.seq)
-	}
-	if e.shared != nil && e.isOverhead() {
-		for _, s := range l.withManyRuns {
-			if s.mayAlsoOwn(e) {
-				s.noteTurnover(e, byFinalizer)
-			}
-		}
+	if e.shared != nil {
+		l.reportSharedFree(e, byFinalizer)
 	}
 	if e.list == nil {
-		if e.shared != nil && e.shared.duringWarmup && l.warming == 0 {
-			l.unlistedWarmFrees.add(e)
-		}
 		return
 	}
 	holder := e.list.scope
@@ -37,20 +26,38 @@ func (l *Ledger) reportFree(e *entry, byFinalizer bool) {
 		}
 	}
 	holder.noteTurnover(e, byFinalizer)
-	free := finalizedEntry{holder, e.site, e.size, e.warmDepth}
 	switch {
 	case e.isWarmFor(holder):
 		if !holder.warming {
 			holder.warmFrees.add(e)
 		}
+	case !byFinalizer && collector == nil:
+		// The program has freed it.
 	case e.isOverhead():
 		// It is in no figure.
 	case e.mayBeAnothers(holder), e.inAnothersWarmup():
-		// Its group has been told, above.
+		// Its group has been told.
 	case byFinalizer:
-		free.count()
-	case collector != nil:
-		collector.collected = append(collector.collected, free)
+		finalizedEntry{holder, e.site, e.size, e.warmDepth}.count()
+	default:
+		collector.collected = append(collector.collected, finalizedEntry{holder, e.site, e.size, e.warmDepth})
+	}
+}
+
+// reportSharedFree tells an entry's group, and the scopes that may own it without listing it.
+func (l *Ledger) reportSharedFree(e *entry, byFinalizer bool) {
+	if e.isOverhead() {
+		for _, s := range l.withManyRuns {
+			if s.mayAlsoOwn(e) {
+				s.noteTurnover(e, byFinalizer)
+			}
+		}
+	} else if byFinalizer || l.collecting > 0 {
+		g := e.shared.group
+		g.lastFinalized = max(g.lastFinalized, e.seq)
+	}
+	if e.list == nil && e.shared.duringWarmup && l.warming == 0 {
+		l.unlistedWarmFrees.add(e)
 	}
 }
 
@@ -136,7 +143,7 @@ func (l *Ledger) FreeFailed(c *Call, kind Kind, id uintptr, code int) (isLive bo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	failure := &FailedFree{Site: c.Site, Code: code, id: id, tick: c.Tick}
-	if e := l.live[kind.space()][id]; e != nil {
+	if e := l.find(kind, id); e != nil {
 		e.failedFree = failure
 		return true
 	}

@@ -46,7 +46,7 @@ func (l *Ledger) NextRun(s *Scope) {
 		l.notePinnedSlabs(s)
 	}
 	s.usage.Runs++
-	s.countRunStart()
+	s.countRunStart(l.clock, l.hasUsersPools)
 	s.runStarts = append(s.runStarts, l.clock)
 }
 
@@ -103,7 +103,7 @@ func (l *Ledger) blocksInNewSlabs(s *Scope) map[string]int64 {
 		return nil
 	}
 	bytes := map[string]int64{}
-	for _, block := range l.blocks {
+	for block := range l.blocks.all {
 		if s.runOf(block) == 0 {
 			continue
 		}

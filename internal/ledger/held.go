@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/gpumem/gpumem/internal/known"
@@ -94,9 +93,9 @@ func (l *Ledger) Live() []Holding {
 
 // indexed yields every entry that a free could still settle.
 func (l *Ledger) indexed(yield func(*entry) bool) {
-	lists := []iter.Seq[*entry]{maps.Values(l.blocks)}
-	for _, live := range l.live {
-		lists = append(lists, maps.Values(live))
+	lists := []iter.Seq[*entry]{l.blocks.all}
+	for space := range l.live {
+		lists = append(lists, l.live[space].all)
 	}
 	for _, blocks := range l.doubled {
 		lists = append(lists, slices.Values(blocks))

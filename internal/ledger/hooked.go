@@ -63,10 +63,11 @@ func (l *Ledger) liesIn(p *HookedPool, slab *entry) {
 
 // takeBlocks takes all of a pool's blocks out of the index.
 func (l *Ledger) takeBlocks(p *HookedPool) (blocks []*entry) {
-	for key, e := range l.blocks {
-		if key.layer == p.Layer {
+	for e := range l.blocks.all {
+		if e.layer == p.Layer {
+			key := blockKey{e.layer, e.id}
 			blocks = append(append(blocks, l.doubled[key]...), e)
-			delete(l.blocks, key)
+			l.blocks.remove(e)
 			delete(l.doubled, key)
 		}
 	}

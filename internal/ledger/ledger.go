@@ -31,9 +31,9 @@ type Ledger struct {
 	mu    sync.Mutex
 	clock uint64 // counts events, and the openings of scopes
 
-	live      [kinds]map[uintptr]*entry // by the kind's space, then by id
-	displaced map[key][]*entry          // entries whose id came back before their free returned, oldest first
-	unmatched []*FailedFree             // the latest that matched no entry
+	live      [kinds]index     // by the kind's space
+	displaced map[key][]*entry // entries whose id came back before their free returned, oldest first
+	unmatched []*FailedFree    // the latest that matched no entry
 	spares    spares
 
 	held       []Held // the host's, then each device's
@@ -48,6 +48,7 @@ type Ledger struct {
 	pools
 	recording
 	shrinking
+	releases releases
 }
 
 type key struct {
@@ -57,7 +58,7 @@ type key struct {
 
 // New returns an empty ledger.
 func New() *Ledger {
-	l := &Ledger{
+	return &Ledger{
 		displaced: map[key][]*entry{},
 		scopes:    newScopes(),
 		sharing:   sharing{groups: map[groupID]*group{}},
@@ -65,10 +66,6 @@ func New() *Ledger {
 		pools:     newPools(),
 		shrinking: shrinking{claims: map[uintptr]claim{}},
 	}
-	for k := range l.live {
-		l.live[k] = map[uintptr]*entry{}
-	}
-	return l
 }
 
 // Process returns the process's ledger. Pools report to it whether or not there is a device.
@@ -82,28 +79,39 @@ func (l *Ledger) Alloc(c *Call, kind Kind, id uintptr, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o := l.owner(c)
-	k := key{kind.space(), id}
-	if old := l.live[k.space][id]; old != nil {
-		l.leaveDevice(old)
-		l.displaced[k] = append(l.displaced[k], old)
+	if old := l.find(kind, id); old != nil {
+		l.displace(old)
 	}
 	e := l.newEntry(c, o, kind, id, size)
-	l.live[k.space][id] = e
-	l.chargeRooms(c, o, e)
-	if kind.hasAddress() {
+	l.live[kind.space()].add(e)
+	if len(l.rooms) > 0 {
+		l.chargeRooms(c, o, e)
+	}
+	if l.memory.built && kind.hasAddress() {
 		l.memory.add(spanOf(e))
 	}
+}
+
+// find returns the live entry of the driver's that has an id, or nil.
+func (l *Ledger) find(kind Kind, id uintptr) *entry { return l.live[kind.space()].get(ofDriver, id) }
+
+// displace is for an entry whose id has come back before its free has returned.
+func (l *Ledger) displace(e *entry) {
+	k := key{e.kind.space(), e.id}
+	l.live[k.space].remove(e)
+	l.leaveDevice(e)
+	l.displaced[k] = append(l.displaced[k], e)
 }
 
 // newEntry makes an entry, and charges it to its owner.
 func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int64) *entry {
 	l.clock++
 	e := l.spares.take()
-	*e = entry{
-		id: id, kind: kind, size: size, context: c.Context, stream: c.Stream, device: int16(c.Device),
-		tick: c.Tick, seq: l.clock, site: c.Site, use: l.useOf(c, kind),
-		origin: o.scope, stray: o.stray, warmDepth: noWarmup,
-	}
+	e.id, e.kind, e.size = id, kind, size // in place, since a literal would be built elsewhere and then copied
+	e.context, e.stream, e.device = c.Context, c.Stream, int16(c.Device)
+	e.tick, e.seq = c.Tick, l.clock
+	e.site, e.use = c.Site, l.useOf(c, kind)
+	e.origin, e.stray, e.warmDepth = o.scope, o.stray, noWarmup
 	if l.isRecording && c.Root != goruntime.TestRoot {
 		if starter := l.starterOf(c.Label); starter != o.scope.wholeTest {
 			e.starter = starter
@@ -130,19 +138,25 @@ func (l *Ledger) newEntry(c *Call, o ownership, kind Kind, id uintptr, size int6
 		l.markSharedOverhead(e, o.group)
 		return e
 	}
-	var work Tally
-	switch {
-	case kind == Scratch, kind.IsHandle():
-	case kind.OnDevice():
-		work.Allocated.add(size)
-	default:
-		work.Pinned = size
+	if o.isUncertain() {
+		l.tallyUncertain(o, workOf(e))
 	}
-	l.tallyUncertain(o, work)
 	if o.group != nil {
 		l.markShared(e, o.group)
 	}
 	return e
+}
+
+// workOf returns what making an entry adds to a Tally.
+func workOf(e *entry) (work Tally) {
+	switch {
+	case e.kind == Scratch, e.kind.IsHandle():
+	case e.kind.OnDevice():
+		work.Allocated.add(e.size)
+	default:
+		work.Pinned = e.size
+	}
+	return work
 }
 
 // Freed is an entry that has been settled, or zero.
@@ -163,25 +177,29 @@ func (f Freed) WasKnown() bool { return f.seq != 0 }
 
 // Free settles the entry that had this id when the call began, if there is one, and returns it.
 // root is that of the goroutine which frees it.
-func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root goruntime.Root) Freed {
+func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root goruntime.Root) (freed Freed) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.free(kind, id, tick, root, &freed)
+	return freed
+}
+
+// free fills in freed if there is an entry.
+func (l *Ledger) free(kind Kind, id uintptr, tick uint64, root goruntime.Root, freed *Freed) {
 	if kind == Stream {
 		l.streamEnded(id)
 	}
 	e := l.takeEntry(key{kind.space(), id}, tick)
-	if e == nil {
-		return Freed{}
+	if e != nil {
+		*freed = freedOf(e)
+		l.settle(e, root)
 	}
-	freed := freedOf(e)
-	l.settle(e, root)
-	return freed
 }
 
 // takeEntry takes the newest entry of this id that is no newer than tick out of the index, or returns nil.
 func (l *Ledger) takeEntry(k key, tick uint64) *entry {
-	if e := l.live[k.space][k.id]; e != nil && e.tick <= tick {
-		delete(l.live[k.space], k.id)
+	if e := l.find(k.space, k.id); e != nil && e.tick <= tick {
+		l.live[k.space].remove(e)
 		return e
 	}
 	for _, e := range slices.Backward(l.displaced[k]) {
@@ -197,14 +215,14 @@ func (l *Ledger) takeEntry(k key, tick uint64) *entry {
 func (l *Ledger) HasStream(handle uintptr) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.live[Stream][handle] != nil
+	return l.find(Stream, handle) != nil
 }
 
 // SizeOf returns the bytes of the live entry with this id, or 0.
 func (l *Ledger) SizeOf(kind Kind, id uintptr) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e := l.live[kind.space()][id]; e != nil {
+	if e := l.find(kind, id); e != nil {
 		return e.size
 	}
 	return 0
@@ -217,15 +235,15 @@ func (l *Ledger) Teardown(c *Call) {
 	defer l.mu.Unlock()
 	o := l.owner(c)
 	var memory []*entry
-	for _, live := range l.live {
-		for id, e := range live {
+	for space := range l.live {
+		for e := range l.live[space].all {
 			fate := kindTable[e.kind].fate
 			if e.context != c.Context || fate == outlives {
 				continue
 			}
-			delete(live, id)
+			l.live[space].remove(e)
 			if e.kind == Stream {
-				l.streamEnded(id)
+				l.streamEnded(e.id)
 			}
 			if fate == staysALeak {
 				memory = append(memory, e)
@@ -271,7 +289,7 @@ func (l *Ledger) leaveDevice(e *entry) {
 	l.refundRooms(e)
 	for s := range e.origin.outward {
 		if e.countsFor(s) {
-			s.countFree(e, l.hasUsersPools)
+			s.countFree(e, l.clock, l.hasUsersPools)
 		}
 	}
 }
@@ -281,9 +299,13 @@ func (l *Ledger) settle(e *entry, root goruntime.Root) {
 	l.leaveDevice(e)
 	l.frees++
 	l.reportFree(e, root == goruntime.FinalizerRoot)
-	l.noteEvicted(e, root)
+	if l.isRecording {
+		l.noteEvicted(e, root)
+	}
 	e.unlist()
-	l.unmarkShared(e)
+	if e.shared != nil {
+		l.unmarkShared(e)
+	}
 	if e.kind == Stream || e.kind == Context {
 		l.handleEnded(e)
 	}

@@ -109,7 +109,7 @@ func (l *Ledger) moveToStream(c *Call) *entry {
 	if c.Stream == 0 {
 		return nil
 	}
-	stream := l.live[Stream][c.Stream]
+	stream := l.find(Stream, c.Stream)
 	if stream != nil && stream.context != 0 {
 		c.Context = stream.context
 		if !c.Placed {
@@ -138,23 +138,29 @@ type home struct {
 	sure  bool   // all its work is that scope's; otherwise it may be a worker that others use too
 }
 
-// labelledHome is a goroutine's home as its label tells it. It holds until a scope opens or closes.
-type labelledHome struct {
+// knownHome is a goroutine's home as the goroutine or its label tells it. It holds until a scope opens or closes.
+type knownHome struct {
 	goroutine uint64
 	label     string
 	scope     *Scope
+	opened    bool // by this goroutine
 }
+
+// knownHomes spares most calls their lookups in the ledger's maps. A goroutine's place in it goes by its id.
+type knownHomes [32]knownHome
 
 func (l *Ledger) homeOf(who *stack.Who) home {
 	sure := who.Explicit || who.Root == goruntime.TestRoot
-	if last := &l.lastHome; last.scope != nil && last.goroutine == who.Goroutine && last.label == who.Label {
-		return home{last.scope, sure}
+	known := &l.knownHomes[who.Goroutine%uint64(len(l.knownHomes))]
+	if known.scope != nil && known.goroutine == who.Goroutine && known.label == who.Label {
+		return home{known.scope, sure || known.opened}
 	}
 	if opened := l.byGoroutine[who.Goroutine]; len(opened) > 0 {
-		return home{opened[len(opened)-1], true}
+		*known = knownHome{who.Goroutine, who.Label, opened[len(opened)-1], true}
+		return home{known.scope, true}
 	}
 	if s := l.scopeOfLabel(who.Label); s != nil {
-		l.lastHome = labelledHome{who.Goroutine, who.Label, s}
+		*known = knownHome{who.Goroutine, who.Label, s, false}
 		return home{s, sure}
 	}
 	switch {
@@ -230,7 +236,7 @@ func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership
 	l.notePauses(c.Time)
 	id := groupID{goroutine: c.Goroutine, home: home}
 	private := c.InTestLiteral && home != l.root
-	if handle := l.tellingHandle(home, private, stream, l.live[Context][c.Context]); handle != nil {
+	if handle := l.tellingHandle(home, private, stream, l.find(Context, c.Context)); handle != nil {
 		id = groupID{handle: handle.seq, home: handle.origin.nearest()}
 		private = false
 	}

@@ -16,6 +16,9 @@ import (
 // Layer is a library's pool that reports its blocks.
 type Layer uint32
 
+// ofDriver stands for the layer of all that is no block.
+const ofDriver Layer = 0
+
 type blockKey struct {
 	layer   Layer
 	address uintptr
@@ -34,7 +37,7 @@ type pools struct {
 	hookedLayers  map[Layer]bool // those of known libraries that are alive
 	innerLayers   map[Layer]bool // the users' that have cut a block out of one of theirs
 
-	blocks    map[blockKey]*entry
+	blocks    index
 	doubled   map[blockKey][]*entry // blocks whose address was handed out again before they came back, oldest first
 	slabSites map[*stack.Site]bool  // that have made a slab, and so make nothing else
 	unplaced  map[uintptr]bool      // addresses of blocks that lie in no entry
@@ -47,7 +50,6 @@ func newPools() pools {
 	return pools{
 		hookedLayers: map[Layer]bool{},
 		innerLayers:  map[Layer]bool{},
-		blocks:       map[blockKey]*entry{},
 		doubled:      map[blockKey][]*entry{},
 		slabSites:    map[*stack.Site]bool{},
 		unplaced:     map[uintptr]bool{},
@@ -107,11 +109,13 @@ func (l *Ledger) HandOut(c *Call, layer Layer, address uintptr, size int64) (ask
 }
 
 func (l *Ledger) newBlock(c *Call, o ownership, key blockKey, kind Kind, size int64) *entry {
-	if old := l.blocks[key]; old != nil {
+	if old := l.blocks.get(key.layer, key.address); old != nil {
+		l.blocks.remove(old)
 		l.doubled[key] = append(l.doubled[key], old)
 	}
 	e := l.newEntry(c, o, kind, key.address, size)
-	l.blocks[key] = e
+	e.layer = key.layer
+	l.blocks.add(e)
 	return e
 }
 
@@ -120,13 +124,13 @@ func (l *Ledger) TakeBack(layer Layer, address uintptr, root goruntime.Root) boo
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	key := blockKey{layer, address}
-	e := l.blocks[key]
+	e := l.blocks.get(layer, address)
 	if e == nil {
 		return false
 	}
 	switch older := l.doubled[key]; len(older) {
 	case 0:
-		delete(l.blocks, key)
+		l.blocks.remove(e)
 	case 1:
 		e = older[0]
 		delete(l.doubled, key)
@@ -168,7 +172,7 @@ func (l *Ledger) makeSlab(e *entry) {
 	}
 	if !l.slabSites[e.site] && !e.site.Partial && !e.kind.IsBlock() {
 		l.slabSites[e.site] = true
-		for _, other := range l.live[e.kind.space()] {
+		for other := range l.live[e.kind.space()].all {
 			if other.site == e.site && other != e {
 				l.makeSlab(other)
 			}
@@ -198,7 +202,7 @@ func (l *Ledger) uncount(e *entry) {
 		if inTime {
 			continue
 		}
-		s.countFree(e, true)
+		s.countFree(e, l.clock, true)
 		if e.kind.OnDevice() {
 			s.usage.SlabCounted = true
 		} else {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"slices"
+	"sort"
 )
 
 // span is addresses that an entry covers. The entry may have been recycled since.
@@ -12,141 +13,101 @@ type span struct {
 	seq        uint64
 }
 
-func (s span) holds(start, end uintptr) bool {
-	return s.start <= start && end <= s.end && s.entry.isStill(s.seq)
-}
+func (s span) isLive() bool { return s.entry.isStill(s.seq) }
 
-// ranges finds entries by an address inside them. Few programs ask, so it is built when asked, and
-// what is added later waits in a short list. When that overflows, it is built again at the next question.
+func (s span) holds(start, end uintptr) bool { return s.start <= start && end <= s.end && s.isLive() }
+
+// ranges finds entries by an address inside them. Few programs ask, so it stays empty until its owner builds it.
+//
+// Its spans lie in tiers, each sorted by address, and after those come the few newest. When there are enough of
+// these they become a tier, and swallow each earlier one that is at most twice as long. So there are few tiers to
+// search, and a span is sorted only a few times. A free costs nothing: its span goes when its tier is swallowed.
 type ranges struct {
-	sorted, fresh []span
-	built         bool
+	built    bool
+	spans    []reachingSpan
+	tierEnds []int // in spans
 }
 
-// isFull weighs the time to search the short list against that to build it again.
-func (r *ranges) isFull() bool {
-	const least = 64
-	return len(r.fresh) >= least && len(r.fresh)*len(r.fresh) >= 16*len(r.sorted)
+type reachingSpan struct {
+	span
+	reach uintptr // the highest end so far in its tier; unlike the ends, these are in order even if spans overlap
 }
+
+const maxUnsorted = 32
+
+// tierStart returns where the ith tier starts. Past the last, that is where the unsorted spans do.
+func (r *ranges) tierStart(i int) int {
+	if i == 0 {
+		return 0
+	}
+	return r.tierEnds[i-1]
+}
+
+func (r *ranges) unsorted() []reachingSpan { return r.spans[r.tierStart(len(r.tierEnds)):] }
 
 func (r *ranges) add(s span) {
-	switch {
-	case !r.built:
-	case r.isFull():
-		r.built = false
-	default:
-		r.fresh = append(r.fresh, s)
+	if !r.built {
+		return
 	}
+	if len(r.unsorted()) == maxUnsorted {
+		r.makeTier()
+	}
+	r.spans = append(r.spans, reachingSpan{span: s})
 }
 
-// restart begins to build it. The caller then fills sorted, and calls sort.
-func (r *ranges) restart() { *r = ranges{sorted: r.sorted[:0], fresh: r.fresh[:0], built: true} }
+// makeTier works in place, so that a program in a steady state causes no Go allocation.
+func (r *ranges) makeTier() {
+	for {
+		from := r.tierStart(len(r.tierEnds))
+		live := slices.DeleteFunc(r.unsorted(), func(s reachingSpan) bool { return !s.isLive() })
+		r.spans = r.spans[:from+len(live)]
+		last := len(r.tierEnds) - 1
+		if last < 0 || from-r.tierStart(last) > 2*len(live) {
+			break
+		}
+		r.tierEnds = r.tierEnds[:last]
+	}
+	tier := r.unsorted()
+	if len(tier) < maxUnsorted/2 {
+		return
+	}
+	slices.SortFunc(tier, func(a, b reachingSpan) int { return cmp.Compare(a.start, b.start) })
+	var reach uintptr
+	for i := range tier {
+		reach = max(reach, tier[i].end)
+		tier[i].reach = reach
+	}
+	r.tierEnds = append(r.tierEnds, len(r.spans))
+}
 
-func (r *ranges) sort() {
-	slices.SortFunc(r.sorted, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+// near calls f for the spans that may overlap some addresses, live or not.
+func (r *ranges) near(start, end uintptr, f func(*span)) {
+	for i, tierEnd := range r.tierEnds {
+		tier := r.spans[r.tierStart(i):tierEnd]
+		at := sort.Search(len(tier), func(at int) bool { return tier[at].reach > start })
+		for ; at < len(tier) && tier[at].start < end; at++ {
+			f(&tier[at].span)
+		}
+	}
+	unsorted := r.unsorted()
+	for at := range unsorted {
+		f(&unsorted[at].span)
+	}
 }
 
 func (r *ranges) overlapping(start, end uintptr, f func(*entry)) {
-	visit := func(s span) {
-		if s.start < end && start < s.end && s.entry.isStill(s.seq) {
+	r.near(start, end, func(s *span) {
+		if s.start < end && start < s.end && s.isLive() {
 			f(s.entry)
 		}
-	}
-	first, _ := slices.BinarySearchFunc(r.sorted, start+1, func(s span, at uintptr) int {
-		return cmp.Compare(s.end, at)
 	})
-	for i := first; i < len(r.sorted) && r.sorted[i].start < end; i++ {
-		visit(r.sorted[i])
-	}
-	for _, s := range r.fresh {
-		visit(s)
-	}
 }
 
-// places indexes memory, and apart from it the reserved ranges that virtual memory lies in.
-type places struct {
-	memory, reserved ranges
-	hookedBlocks     ranges          // a user's pool may cut its blocks out of these
-	placed           map[*entry]span // entries whose id is not their address, or that have no size
-}
-
-func (l *Ledger) indexOf(e *entry) *ranges {
-	if e.kind == AddressRange {
-		return &l.reserved
-	}
-	return &l.memory
-}
-
-func spanOf(e *entry) span { return span{e.id, e.id + uintptr(e.size), e, e.seq} }
-
-func (l *Ledger) placeOf(e *entry) span {
-	if s, isPlaced := l.placed[e]; isPlaced {
-		return s
-	}
-	return spanOf(e)
-}
-
-// Place says where virtual memory is mapped, or how long a reserved range is.
-func (l *Ledger) Place(kind Kind, id, address, size uintptr) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if e := l.live[kind.space()][id]; e != nil {
-		l.placed[e] = span{address, address + size, e, e.seq}
-		l.indexOf(e).add(l.placed[e])
-	}
-}
-
-// overlapping calls f for each of the driver's entries in a range of addresses.
-func (l *Ledger) overlapping(start, end uintptr, f func(*entry)) {
-	if !l.memory.built || !l.reserved.built {
-		l.buildRanges()
-	}
-	l.memory.overlapping(start, end, f)
-	l.reserved.overlapping(start, end, f)
-}
-
-// slabsAt is overlapping for a block of a user's pool, which may lie in a block of a library's.
-func (l *Ledger) slabsAt(start, end uintptr, f func(*entry)) {
-	l.overlapping(start, end, f)
-	if len(l.hookedLayers) == 0 {
-		return
-	}
-	if !l.hookedBlocks.built {
-		l.hookedBlocks.restart()
-		for key, e := range l.blocks {
-			if l.hookedLayers[key.layer] {
-				l.hookedBlocks.sorted = append(l.hookedBlocks.sorted, spanOf(e))
-			}
-		}
-		l.hookedBlocks.sort()
-	}
-	l.hookedBlocks.overlapping(start, end, f)
-}
-
-func (l *Ledger) buildRanges() {
-	l.memory.restart()
-	l.reserved.restart()
-	for _, space := range [...]Kind{Plain, Registered} {
-		for _, e := range l.live[space] {
-			l.memory.sorted = append(l.memory.sorted, spanOf(e))
-		}
-	}
-	for e, s := range l.placed {
-		r := l.indexOf(e)
-		r.sorted = append(r.sorted, s)
-	}
-	l.memory.sort()
-	l.reserved.sort()
-}
-
-// MemoryAt returns the driver's allocation that holds an address, if that is the ledger's.
-func (l *Ledger) MemoryAt(address uintptr) (a Allocation, found bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.overlapping(address, address+1, func(e *entry) {
-		if !e.kind.IsHandle() {
-			a, found = allocationOf(e), true
+// remove is for an entry that lives on elsewhere.
+func (r *ranges) remove(old span) {
+	r.near(old.start, old.end, func(s *span) {
+		if *s == old {
+			s.seq = 0 // no live entry has that
 		}
 	})
-	return a, found
 }

@@ -211,7 +211,7 @@ func (l *Ledger) unclaim(thread uintptr) {
 
 // chargeRooms follows a new entry.
 func (l *Ledger) chargeRooms(c *Call, o ownership, e *entry) {
-	if len(l.rooms) == 0 || !e.kind.TakesRoom() {
+	if !e.kind.TakesRoom() {
 		return
 	}
 	l.unclaim(c.Thread)

@@ -38,7 +38,7 @@ type scopes struct {
 	byLabel     map[string]*Scope
 	byGoroutine map[uint64][]*Scope  // by who opened them, innermost last
 	byStream    map[uintptr][]*Scope // by the live streams that they name
-	lastHome    labelledHome         // spares a loop of calls its lookups in those
+	knownHomes  knownHomes
 
 	pausable        []*Scope
 	watchingOverlap []*Scope
@@ -111,11 +111,11 @@ func (l *Ledger) register(s *Scope) {
 	if s.config.LimitsPinned {
 		l.limitingPinned = append(l.limitingPinned, s)
 	}
-	l.lastHome = labelledHome{}
+	clear(l.knownHomes[:])
 	l.byLabel[s.label] = s
 	l.byGoroutine[s.goroutine] = append(l.byGoroutine[s.goroutine], s)
 	for _, stream := range s.config.Streams {
-		s.named = append(s.named, namedStream{handle: stream, seen: l.live[Stream][stream] != nil})
+		s.named = append(s.named, namedStream{handle: stream, seen: l.find(Stream, stream) != nil})
 		l.byStream[stream] = append(l.byStream[stream], s)
 	}
 }
@@ -165,7 +165,7 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 	if s.config.LimitsPinned {
 		l.limitingPinned = without(l.limitingPinned, s)
 	}
-	l.lastHome = labelledHome{}
+	clear(l.knownHomes[:])
 	delete(l.byLabel, s.label)
 	removeFrom(l.byGoroutine, s.goroutine, s)
 	for _, stream := range s.config.Streams {

@@ -20,11 +20,11 @@ func (t *totals) add(o ownership, work Tally) {
 	}
 }
 
-// tallyUncertain adds work to the totals that it belongs in, if any. It has been charged to o.scope.
+// isUncertain reports whether some scope that is not charged for a call may have asked for it.
+func (o ownership) isUncertain() bool { return o.group != nil || o.mayBeLeftOut }
+
+// tallyUncertain adds such work to the totals that it belongs in. It has been charged to o.scope.
 func (l *Ledger) tallyUncertain(o ownership, work Tally) {
-	if o.group == nil && !o.mayBeLeftOut {
-		return
-	}
 	l.totals.add(o, work)
 	if o.group != nil {
 		o.group.tally = o.group.tally.plus(work)

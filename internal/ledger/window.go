@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/gpumem/gpumem/internal/known"
 )
@@ -10,7 +11,7 @@ import (
 // cannot be taken back. So a scope's allocations and frees wait in a window before they are counted.
 
 const (
-	minWindow = 1 << 7
+	minWindow = 1 << 7 // each event waits for at least so many later ones
 	maxWindow = 1 << 16
 )
 
@@ -29,7 +30,7 @@ const (
 
 type event struct {
 	entry  *entry // of an allocation; it may have been recycled since
-	seq    uint64
+	seq    uint64 // the entry's, or for another event the ledger's clock; so these are in order
 	row    *SiteUse
 	stream *StreamUse
 	size   int64
@@ -37,9 +38,12 @@ type event struct {
 	typ    eventType
 }
 
+func (e *event) isAlloc() bool {
+	return e.typ == deviceAlloc || e.typ == pinnedAlloc || e.typ == pinnedSlabAlloc
+}
+
 func (e *event) mayBeSlab() bool {
-	isAlloc := e.typ == deviceAlloc || e.typ == pinnedAlloc || e.typ == pinnedSlabAlloc
-	return isAlloc && e.entry.isStill(e.seq) && !e.entry.kind.IsBlock()
+	return e.isAlloc() && e.entry.isStill(e.seq) && !e.entry.kind.IsBlock()
 }
 
 // window is a ring whose length is a power of two.
@@ -71,55 +75,78 @@ func (s *state) countAlloc(e *entry, hasPools bool) {
 	case e.use == known.PinnedSlab:
 		typ = pinnedSlabAlloc
 	}
-	*s.nextEvent(hasPools) = event{
-		typ: typ, entry: e, seq: e.seq, size: e.size, row: s.siteRow(e.site), stream: s.streams.get(e.stream),
+	if s.recent.isFull() {
+		s.emptySome(hasPools)
 	}
+	next := s.recent.next(typ, e.seq)
+	next.entry, next.size = e, e.size
+	next.row, next.stream = s.siteRow(e.site), s.streams.get(e.stream)
 }
 
-func (s *state) countFree(e *entry, hasPools bool) {
+func (s *state) countFree(e *entry, now uint64, hasPools bool) {
 	typ := pinnedFree
 	if e.kind.OnDevice() {
 		typ = deviceFree
 	}
-	*s.nextEvent(hasPools) = event{typ: typ, size: e.size, row: s.siteRow(e.site)}
-}
-
-func (s *state) countRunStart() {
-	start := event{typ: runStart, run: int32(s.usage.Runs)}
-	if s.recent.events == nil {
-		s.apply(&start) // a scope that allocates nothing needs no window
-	} else {
-		*s.nextEvent(false) = start
+	if s.recent.isFull() {
+		s.emptySome(hasPools)
 	}
+	next := s.recent.next(typ, now)
+	next.size, next.row = e.size, s.siteRow(e.site)
 }
 
-// nextEvent makes room for an event, and returns its place. The window grows only in a process that has called NewLayer.
-func (s *state) nextEvent(hasPools bool) *event {
+func (s *state) countRunStart(now uint64, hasPools bool) {
+	run := int32(s.usage.Runs)
+	if s.recent.events == nil {
+		s.apply(&event{typ: runStart, run: run}) // a scope that allocates nothing needs no window
+		return
+	}
+	if s.recent.isFull() {
+		s.emptySome(hasPools)
+	}
+	s.recent.next(runStart, now).run = run
+}
+
+// next adds an event, whose other fields are left over from an older one. The caller sets those that its type has.
+func (w *window) next(typ eventType, seq uint64) *event {
+	e := w.at(w.used)
+	w.used++
+	e.typ, e.seq = typ, seq
+	return e
+}
+
+func (w *window) isFull() bool { return w.used == len(w.events) }
+
+// emptySome makes room in a full window. That grows only in a process that has called NewLayer.
+func (s *state) emptySome(hasPools bool) {
 	w := &s.recent
-	switch {
-	case w.events == nil:
-		w.events = make([]event, minWindow)
+	if w.events == nil {
+		w.events = make([]event, 2*minWindow)
 		s.usage.Timeline.reserve() // now, so that later events allocate nothing
-	case w.used < len(w.events):
-	case hasPools && w.used < maxWindow && w.at(0).mayBeSlab():
-		w.grow()
-	default:
+		return
+	}
+	for range minWindow { // many at once, which is quicker
+		mustStay := hasPools && w.used < maxWindow && w.at(0).mayBeSlab()
+		if mustStay {
+			break
+		}
 		s.apply(w.at(0))
 		w.dropOldest()
 	}
-	w.used++
-	return w.at(w.used - 1)
+	if w.isFull() {
+		w.grow()
+	}
 }
 
 // cancel takes an allocation out of the window, and reports whether it was still there.
 func (s *state) cancel(e *entry) bool {
-	for i := s.recent.used - 1; i >= 0; i-- {
-		if waiting := s.recent.at(i); waiting.entry == e && waiting.seq == e.seq {
-			waiting.typ = cancelled
-			return true
-		}
+	w := &s.recent
+	i := sort.Search(w.used, func(i int) bool { return w.at(i).seq >= e.seq })
+	isThere := i < w.used && w.at(i).seq == e.seq && w.at(i).isAlloc()
+	if isThere {
+		w.at(i).typ = cancelled
 	}
-	return false
+	return isThere
 }
 
 // flush counts all that is in the window.

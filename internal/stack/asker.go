@@ -41,8 +41,15 @@ func FindAskers(wanted func(*Site) bool) {
 // WithAsker returns the site of the calling goroutine with its asker's frames beneath its own, or else the site itself.
 // The result has the same Line and UsersFunction, so that no verdict and no record depends on finding the asker.
 func (s *Site) WithAsker() *Site {
-	wanted := askers.wanted.Load()
-	if wanted == nil || s.Root != goruntime.OtherRoot || s.InTestLiteral || !(*wanted)(s) {
+	if askers.wanted.Load() == nil {
+		return s
+	}
+	return s.seekAsker()
+}
+
+func (s *Site) seekAsker() *Site {
+	isWanted := *askers.wanted.Load()
+	if s.Root != goruntime.OtherRoot || s.InTestLiteral || !isWanted(s) {
 		return s
 	}
 	askers.Lock()

@@ -40,12 +40,12 @@ func TestDeepStackKeepsBothEnds(t *testing.T) {
 
 func TestForgottenSiteComesBackAlike(t *testing.T) {
 	var first *Site
-	for path := range maxCached + 11 {
-		descend(path%(maxCached+10), 15, func() {
+	for path := range maxRecords + 11 {
+		descend(path%(maxRecords+10), 16, func() {
 			site := Caller("api")
 			if first == nil {
 				first = site
-			} else if same := path == maxCached+10; site == first || (site.Key() == first.Key()) != same {
+			} else if same := path == maxRecords+10; site == first || (site.Key() == first.Key()) != same {
 				t.Fatalf("path %d gives %v", path, site.Frames())
 			}
 		})
@@ -77,7 +77,7 @@ func TestFoldKeepsTheUsersFramesAndEachEntry(t *testing.T) {
 }
 
 func TestGoroutinesThatShareASlotKeepTheirRoots(t *testing.T) {
-	for range 2 * len(roots) {
+	for range 2 * len(starts) {
 		var done sync.WaitGroup
 		done.Go(func() {
 			if root := MyRoot(); root != goruntime.OtherRoot {

@@ -1,7 +1,6 @@
 package stack
 
 import (
-	"math/bits"
 	"runtime"
 	"slices"
 	"sync"
@@ -14,9 +13,9 @@ const (
 	// MaxDepth is the depth past which a site keeps only one of each call in the middle of its stack.
 	MaxDepth  = 96
 	outermost = 24 // of those, the frames that are kept whole at the outer end
-	// maxCached is the number of sites at which the table starts afresh. A site
+	// maxRecords is the number at which the table starts afresh. A site
 	// that it forgets lives on in its entries, and its successor has the same Key.
-	maxCached = 1 << 14
+	maxRecords = 1 << 15
 )
 
 // Native identifies the C frames of a call.
@@ -26,20 +25,19 @@ type Native struct {
 	Whole   bool                       // they are all that a native thread has
 }
 
-// record is a site in the table, with what a call must match to get it.
+// record is a site in the table. Most sites have two: one by the hash of runtime.Callers, and one by HashStack.
+// The hash alone tells stacks apart. That any two in a full table have the same has a chance of 1 in 3·10^10.
 type record struct {
-	hash   uint64
-	key    []uintptr
-	native uintptr
-	site   *Site
-	next   *record
+	hash uint64
+	site *Site
+	next *record
 }
 
 type joint struct{ inner, outer *Site }
 
 // table caches call sites. Finding a known one takes no lock and allocates nothing.
 var table struct {
-	buckets [maxCached]atomic.Pointer[record]
+	buckets [maxRecords]atomic.Pointer[record]
 
 	mu     sync.Mutex
 	count  int
@@ -53,68 +51,73 @@ func Here(api string, native Native) *Site { return here(api, native, true) }
 func Caller(api string) *Site { return here(api, Native{}, false) }
 
 // OffGo returns the site of a driver call that has no Go frames.
-func OffGo(api string, native Native) *Site { return intern(nil, true, api, native) }
+func OffGo(api string, native Native) *Site { return intern(nil, api, native) }
 
 func here(api string, native Native, inCallback bool) *Site {
-	var buffer [MaxDepth]uintptr
-	if key := goruntime.WalkStack(buffer[:], inCallback); key != nil {
-		return intern(key, false, api, native)
-	}
-	return intern(callers(&buffer), true, api, native)
-}
-
-// find returns the hash of a call, and its site if that is in the table.
-func find(key []uintptr, api string, native uintptr) (hash uint64, site *Site) {
-	hash = uint64(native)
-	for _, pc := range key {
-		hash = bits.RotateLeft64(hash, 13) + uint64(pc)
-	}
-	hash *= 0x9e3779b97f4a7c15 // mixes all bits into the high ones, which pick the bucket
-	for r := bucketOf(hash).Load(); r != nil; r = r.next {
-		if r.hash == hash && r.native == native && r.site.API == api && slices.Equal(r.key, key) {
-			return hash, r.site
+	walked := goruntime.HashStack(inCallback)
+	if walked != 0 {
+		if site := find(goruntime.HashWith(walked, native.ID), api); site != nil {
+			return site
 		}
 	}
-	return hash, nil
+	return unwind(walked, api, native)
 }
 
-func bucketOf(hash uint64) *atomic.Pointer[record] { return &table.buckets[(hash>>40)%maxCached] }
+// unwind is the slow way to a site, by the runtime's own unwinder. walked is what HashStack gave.
+func unwind(walked uint64, api string, native Native) *Site {
+	pcs := callers(new([MaxDepth]uintptr))
+	countsOurAllocations := goruntime.MergeAllocsPerRun(pcs)
+	site := intern(pcs, api, native)
+	if walked != 0 && !countsOurAllocations {
+		add(goruntime.HashWith(walked, native.ID), site)
+	}
+	return site
+}
 
-// intern returns the one site for a key. A key from runtime.Callers is exact, and serves for its frames too.
-func intern(key []uintptr, exact bool, api string, native Native) *Site {
-	if _, site := find(key, api, native.ID); site != nil {
-		return site
+// intern returns the one site for some results of runtime.Callers.
+func intern(pcs []uintptr, api string, native Native) *Site {
+	var hash uint64
+	for _, pc := range pcs {
+		hash = goruntime.HashWith(hash, pc)
 	}
-	goruntime.MergeAllocsPerRun(key) // it changes few keys, so the usual call is spared it
-	hash, site := find(key, api, native.ID)
-	if site != nil {
+	hash = goruntime.HashWith(hash, native.ID)
+	if site := find(hash, api); site != nil {
 		return site
-	}
-	// The frame pointers are only a key. What a site shows comes from the runtime's own unwinder.
-	r := &record{hash: hash, key: slices.Clone(key), native: native.ID}
-	pcs := r.key
-	if !exact {
-		pcs = slices.Clone(callers(new([MaxDepth]uintptr)))
 	}
 	var addresses []Address
 	if native.ID != 0 {
 		addresses = native.Resolve(native.ID)
 	}
-	r.site = newSite(api, pcs, addresses)
-	r.site.Partial = len(pcs) == 0 && (!native.Whole || native.ID == 0)
+	site := newSite(api, slices.Clone(pcs), addresses)
+	site.Partial = len(pcs) == 0 && (!native.Whole || native.ID == 0)
+	add(hash, site)
+	return site
+}
+
+func bucketOf(hash uint64) *atomic.Pointer[record] { return &table.buckets[(hash>>48)%maxRecords] }
+
+// find returns nil if the table lacks the site.
+func find(hash uint64, api string) *Site {
+	for r := bucketOf(hash).Load(); r != nil; r = r.next {
+		if r.hash == hash && r.site.API == api {
+			return r.site
+		}
+	}
+	return nil
+}
+
+func add(hash uint64, site *Site) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	makeRoom()
 	bucket := bucketOf(hash)
-	r.next = bucket.Load()
-	bucket.Store(r)
-	return r.site
+	bucket.Store(&record{hash: hash, site: site, next: bucket.Load()})
 }
 
-// makeRoom counts a new site, and empties the table if it is full.
+// makeRoom counts a new record, and empties the table if it is full.
 func makeRoom() {
 	table.count++
-	if table.count <= maxCached {
+	if table.count <= maxRecords {
 		return
 	}
 	table.count, table.joined = 1, nil

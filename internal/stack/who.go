@@ -21,25 +21,35 @@ type Who struct {
 	lineageSought bool
 }
 
-// Who returns the calling goroutine, which is at this site.
-func (s *Site) Who() Who {
-	goroutine, label := goruntime.Goroutine(), goruntime.Label()
-	return Who{
-		Goroutine: goroutine, Label: label, Root: s.Root, Lineage: goruntime.CachedLineage(goroutine),
-		InTestLiteral: s.InTestLiteral, Explicit: s.Labelled && label != "",
-	}
+// SetAt makes w the calling goroutine, which is at a site.
+func (w *Who) SetAt(s *Site) {
+	w.Goroutine = goruntime.Goroutine()
+	w.Label, _ = goruntime.LabelAndOrigin()
+	w.Root, w.InTestLiteral = s.Root, s.InTestLiteral
+	w.Explicit = s.Labelled && w.Label != ""
+	w.NotCurrent, w.lineageSought = false, false
+	w.Lineage = goruntime.CachedLineage(w.Goroutine)
 }
 
-// Me returns the calling goroutine, for a call whose line no report shows. For a test's own that takes no stack.
-func Me() Who {
-	if MyRoot() != goruntime.TestRoot {
-		return Caller("").Who()
-	}
+// SetToMe is SetAt for a call whose line no report shows. That seldom takes the stack.
+func (w *Who) SetToMe() {
 	goroutine := goruntime.Goroutine()
-	return Who{
-		Goroutine: goroutine, Label: goruntime.Label(), Root: goruntime.TestRoot,
-		Lineage: goruntime.CachedLineage(goroutine),
+	began := startOf(goroutine)
+	label, mayBeFromDo := goruntime.LabelAndOrigin()
+	if mayBeFromDo && began.root != goruntime.TestRoot {
+		w.SetAt(Caller(""))
+		return
 	}
+	w.Goroutine, w.Label = goroutine, label
+	w.Root, w.InTestLiteral = began.root, began.inTestLiteral
+	w.Explicit, w.NotCurrent, w.lineageSought = false, false, false
+	w.Lineage = goruntime.CachedLineage(goroutine)
+}
+
+// Me returns the calling goroutine.
+func Me() (who Who) {
+	who.SetToMe()
+	return who
 }
 
 // LacksLineage reports whether FindLineage could still add something.
@@ -53,17 +63,34 @@ func (w *Who) FindLineage() {
 	}
 }
 
-// roots remembers some goroutines' roots, which never change. Each slot holds an id, and in the low byte its root.
-var roots [1024]atomic.Uint64
-
-// MyRoot returns the root of the calling goroutine. Nearly always that takes no stack.
-func MyRoot() goruntime.Root {
-	goroutine := goruntime.Goroutine()
-	slot := &roots[goroutine%uint64(len(roots))]
-	if known := slot.Load(); known>>8 == goroutine && goroutine != 0 {
-		return goruntime.Root(known)
-	}
-	root := Caller("").Root
-	slot.Store(goroutine<<8 | uint64(root))
-	return root
+// start is what the outer end of a goroutine's stack says, which never changes.
+type start struct {
+	root          goruntime.Root
+	inTestLiteral bool
 }
+
+// starts remembers some goroutines' starts. Each slot holds an id, then literalBit, and in the low byte a root.
+var starts [1024]atomic.Uint64
+
+const (
+	literalBit = 1 << 8
+	idShift    = 9
+)
+
+// startOf is given the id of the calling goroutine. Nearly always it takes no stack.
+func startOf(goroutine uint64) start {
+	slot := &starts[goroutine%uint64(len(starts))]
+	known := slot.Load()
+	if known>>idShift != goroutine || goroutine == 0 {
+		site := Caller("")
+		known = goroutine<<idShift | uint64(site.Root)
+		if site.InTestLiteral {
+			known |= literalBit
+		}
+		slot.Store(known)
+	}
+	return start{goruntime.Root(known), known&literalBit != 0}
+}
+
+// MyRoot returns the root of the calling goroutine.
+func MyRoot() goruntime.Root { return startOf(goruntime.Goroutine()).root }

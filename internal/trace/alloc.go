@@ -29,17 +29,24 @@ func (t *Tracer) release(c *call) {
 	if c.row.kind.IsHandle() {
 		t.forget(c, id)
 	}
-	freed := t.free(c, c.row.kind, id)
-	t.noteFree(freed, false)
+	t.freeNamed(c, c.row.kind, id, false)
 }
 
-// free settles an entry that a call of the program's has freed.
-func (t *Tracer) free(c *call, kind ledger.Kind, id uintptr) ledger.Freed {
-	freed := t.ledger.Free(kind, id, c.Tick, c.Root)
+// freeNamed settles the entry that a free names.
+func (t *Tracer) freeNamed(c *call, kind ledger.Kind, id uintptr, async bool) {
+	freed := t.ledger.Release(&c.Call, kind, id)
 	if !t.rooms.isEmpty() && id != 0 {
 		t.makeRoom(c, freed)
 	}
-	return freed
+	t.noteFree(freed, async)
+}
+
+// freeImplied settles an entry that goes as the result of a call, which does not name it.
+func (t *Tracer) freeImplied(c *call, kind ledger.Kind, id uintptr) {
+	freed := t.ledger.Free(kind, id, c.Tick, c.Root)
+	if !t.rooms.isEmpty() {
+		t.makeRoom(c, freed)
+	}
 }
 
 // forget drops what the tracer itself knows of a handle.

@@ -26,9 +26,10 @@ func (c *call) has(r role) bool { return c.row.has(r) }
 
 // arg returns a parameter, or 0 if the function has none in that role.
 func (c *call) arg(r role) uintptr {
-	at := c.params + c.row.params[r].offset
+	p := &c.row.params[r]
+	at := c.params + p.offset
 	switch {
-	case !c.has(r):
+	case p.name == "":
 		return 0
 	case r == value32:
 		return uintptr(*cuda.Foreign[uint32](at))

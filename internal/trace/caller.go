@@ -7,27 +7,31 @@ import (
 
 // This file finds out who made a call, and where. That is most of an event's cost, so each action asks for its least.
 
-func (c *call) site() *stack.Site {
+// findPlace fills in the site.
+func (c *call) findPlace() {
 	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames, Whole: c.nativeThread}
 	if c.queued {
-		return stack.OffGo(c.row.api, native)
+		c.Site = stack.OffGo(c.row.api, native)
+		return
 	}
-	return stack.Here(c.row.api, native)
+	c.Site = stack.Here(c.row.api, native)
+	c.Root = c.Site.Root
 }
 
 // findCaller fills in who is calling. A queued call came with all that can be known of that.
 func (c *call) findCaller() {
 	c.identified = true
 	if !c.queued {
-		c.Who = stack.Me()
+		c.SetToMe()
 	}
 }
 
 // findSite is findCaller, with the place of the call.
 func (c *call) findSite() {
-	c.Site, c.identified = c.site(), true
+	c.findPlace()
+	c.identified = true
 	if !c.queued {
-		c.Who = c.Site.Who()
+		c.SetAt(c.Site)
 	}
 }
 
@@ -69,8 +73,5 @@ func (t *Tracer) identifyFree(c *call) {
 		t.identify(c)
 		return
 	}
-	c.Site = c.site()
-	if !c.queued {
-		c.Root = c.Site.Root
-	}
+	c.findPlace()
 }

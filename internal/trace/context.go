@@ -23,17 +23,24 @@ type context struct {
 
 // contexts is the Tracer's state for this file.
 type contexts struct {
-	contextMap   atomic.Pointer[map[uintptr]*context] // read at every event, so copied on write
+	contextSet   atomic.Pointer[contextSet] // read at every event, so copied on write
 	births       atomic.Uint64
 	greenDevices map[uintptr]int // by the handle of a green context
+}
+
+// contextSet never changes. Most programs use one context, so the newest live one is found without the map.
+type contextSet struct {
+	byHandle     map[uintptr]*context
+	newestHandle uintptr
+	newest       *context // or nil
 }
 
 func newContexts() contexts { return contexts{greenDevices: map[uintptr]int{}} }
 
 // knownContexts includes those that have ended. The caller must not change the map.
 func (t *Tracer) knownContexts() map[uintptr]*context {
-	if m := t.contextMap.Load(); m != nil {
-		return *m
+	if set := t.contextSet.Load(); set != nil {
+		return set.byHandle
 	}
 	return nil
 }
@@ -53,10 +60,15 @@ func (t *Tracer) liveContexts() (handles []uintptr) {
 func (t *Tracer) changeContexts(change func(map[uintptr]*context)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	next := map[uintptr]*context{}
-	maps.Copy(next, t.knownContexts())
-	change(next)
-	t.contextMap.Store(&next)
+	next := &contextSet{byHandle: map[uintptr]*context{}}
+	maps.Copy(next.byHandle, t.knownContexts())
+	change(next.byHandle)
+	for handle, c := range next.byHandle {
+		if !c.ended && (next.newest == nil || c.birth > next.newest.birth) {
+			next.newestHandle, next.newest = handle, c
+		}
+	}
+	t.contextSet.Store(next)
 }
 
 // newContext describes a call's context, and fills in the call's device. It returns nil if CUPTI does not know that.
@@ -76,6 +88,9 @@ func (t *Tracer) newContext(c *call) *context {
 
 // contextOf returns a call's live context, which it learns of if it is older than the trace, or nil.
 func (t *Tracer) contextOf(c *call) *context {
+	if set := t.contextSet.Load(); set != nil && set.newestHandle == c.Context {
+		return set.newest
+	}
 	state := t.knownContexts()[c.Context]
 	if state == nil && c.Context != 0 {
 		return t.learnContext(c)

@@ -40,7 +40,7 @@ func (t *Tracer) delegate(w outcome.Workers, expected outcome.Queued) *delegatio
 	c := &call{row: &row{}}
 	c.Context = w.Context
 	c.Site = stack.Caller("")
-	c.Who = c.Site.Who()
+	c.SetAt(c.Site)
 	t.asDelegate(c) // the caller may itself be the worker
 	d := &delegation{Workers: w, expected: expected, who: c.Who, site: c.Site, scope: t.ledger.ScopeOf(c.Who)}
 	d.who.FindLineage()

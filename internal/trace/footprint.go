@@ -67,9 +67,12 @@ func (t *Tracer) stopFootprint(f *footprint) {
 
 // sampleFootprints follows each driver call, and under Headroom also comes before each free.
 func (t *Tracer) sampleFootprints(c *call) {
-	if t.footprints.isEmpty() {
-		return
+	if !t.footprints.isEmpty() {
+		t.sampleEach(c)
 	}
+}
+
+func (t *Tracer) sampleEach(c *call) {
 	if !c.identified {
 		t.identifyCaller(c)
 	}

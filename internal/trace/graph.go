@@ -115,7 +115,7 @@ func (t *Tracer) launchGraph(c *call) {
 	captured := t.isCaptured(c)
 	steps, stale := t.beginLaunch(c.arg(handle), captured)
 	for _, id := range stale {
-		t.free(c, ledger.Graphed, id)
+		t.freeImplied(c, ledger.Graphed, id)
 	}
 	for _, s := range steps {
 		if captured {

@@ -6,25 +6,20 @@ import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/ledger"
-	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
 // Handle implements hook.Handler.
 func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	defer t.survive()
-	c := call{
-		result: int(e.Result), injected: e.Injected, queued: e.Queued, endings: e.Endings,
-		params: e.Params, symbol: e.Symbol, nativeStack: e.Stack, inPoolCall: e.InPoolCall,
-	}
-	c.Context = e.Context
-	c.Tick = e.Tick
-	c.Thread = e.Thread
-	if e.Queued {
-		c.Who = stack.Who{Goroutine: e.Goroutine, NotCurrent: true}
-		c.Device = int(e.Device)
-		c.Time = e.Time
-		c.nativeThread = e.NativeThread
+	var c call // filled in place, since a literal would be built elsewhere and then copied
+	c.result, c.injected, c.inPoolCall = int(e.Result), e.Injected, e.InPoolCall
+	c.params, c.symbol, c.nativeStack = e.Params, e.Symbol, e.Stack
+	c.Context, c.Tick, c.Thread = e.Context, e.Tick, e.Thread
+	if q := e.Queued(); q != nil {
+		c.queued, c.endings, c.nativeThread = true, q.Endings, q.NativeThread
+		c.Goroutine, c.NotCurrent = q.Goroutine, true
+		c.Device, c.Time = int(q.Device), q.Time
 	}
 	if e.Domain == hook.PoolDomain {
 		t.poolEvent(&c, e.ID)
@@ -41,8 +36,13 @@ func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	if e.IsQuestion() {
 		return t.answer(&c)
 	}
+	if c.row.action == beginCapture {
+		defer hook.Captures.Lower() // the callback raised it, so that no event is dropped before we know of the capture
+	}
 	t.returned(&c)
-	t.returnedInRoom(&c)
+	if !t.rooms.isEmpty() && c.row.flags()&hook.Fallible != 0 {
+		t.ledger.Unclaim(c.Thread)
+	}
 	t.sampleFootprints(&c)
 	return false
 }
@@ -89,9 +89,6 @@ func (t *Tracer) notified(c *call, e *hook.Event) {
 // returned takes a call to its action. It is a switch, not a table of functions, so that c stays off the heap.
 func (t *Tracer) returned(c *call) {
 	c.setStream(c.arg(stream))
-	if c.row.action == beginCapture {
-		defer hook.Captures.Lower() // the callback raised it, so that no event is dropped before we know of the capture
-	}
 	if c.injected {
 		t.injectedInto(c)
 	}
@@ -101,7 +98,6 @@ func (t *Tracer) returned(c *call) {
 	}
 	if c.row.releases {
 		t.identifyFree(c)
-		t.recentFrees.add(c)
 	}
 	switch c.row.action {
 	case allocate:
@@ -176,7 +172,8 @@ func (t *Tracer) returned(c *call) {
 	case unknown:
 		t.identify(c)
 		t.noteMiss(&c.Call, &doubt.Doubt{Cause: doubt.UnknownFunction, Names: []string{c.row.name}})
-	case endContext: // its notice has done the work
+	case endContext:
+		t.noteRelease(c) // its notice has done the rest
 	case heartbeat, tellMemory, tellTotal, tellProperties: // they never come this far
 	}
 }

@@ -99,5 +99,9 @@ func (t *Tracer) allocateAsync(c *call) {
 }
 
 func (t *Tracer) releaseAsync(c *call) {
-	t.submit(c, &step{op: stepFree, id: c.arg(handle)})
+	if t.capturing() {
+		t.submit(c, &step{op: stepFree, id: c.arg(handle)})
+	} else {
+		t.freeNamed(c, ledger.Plain, c.arg(handle), true)
+	}
 }

@@ -143,13 +143,6 @@ func (t *Tracer) fits(c *call) bool {
 	return false
 }
 
-// returnedInRoom follows every driver call.
-func (t *Tracer) returnedInRoom(c *call) {
-	if !t.rooms.isEmpty() && c.row.flags()&hook.Fallible != 0 {
-		t.ledger.Unclaim(c.Thread)
-	}
-}
-
 // beforeFree handles the question that comes before a free.
 func (t *Tracer) beforeFree(c *call) {
 	t.sampleFootprints(c) // this may be the peak

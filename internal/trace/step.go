@@ -57,8 +57,7 @@ func (t *Tracer) apply(c *call, s *step, inGraph bool) {
 		}
 		t.ledger.Alloc(&c.Call, kind, s.id, s.bytes)
 	case stepFree:
-		freed := t.free(c, ledger.Plain, s.id)
-		t.noteFree(freed, true)
+		t.freeNamed(c, ledger.Plain, s.id, true)
 	case stepCopy:
 		t.ledger.Copy(&c.Call, s.direction, s.bytes)
 	case stepLaunch:

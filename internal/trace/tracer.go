@@ -23,8 +23,6 @@ type Tracer struct {
 	rows                         [hook.MaxIDs]*row // by the id of their callback
 	unreported, unreportedCopies []string          // the driver's functions that this CUPTI is too old to report
 
-	recentFrees recentFrees
-
 	hooked
 
 	sampling   sync.Mutex // guards footprints

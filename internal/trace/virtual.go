@@ -43,11 +43,14 @@ func newVirtual() virtual {
 // changeBlocks follows a call that adds or drops handles or mappings.
 func (t *Tracer) changeBlocks(c *call) {
 	t.noticeClosed()
+	if c.row.releases {
+		t.noteRelease(c)
+	}
 	if c.row.releases && !t.rooms.isEmpty() && !t.knowsBlock(c) {
 		t.makeRoom(c, ledger.Freed{})
 	}
 	for _, id := range t.touchBlocks(c) {
-		t.free(c, ledger.Virtual, id)
+		t.freeImplied(c, ledger.Virtual, id)
 	}
 }
 

@@ -73,7 +73,12 @@ func _(e Event, c C.gpumem_event) {
 	_ = equal[unsafe.Offsetof(e.InPoolCall)-unsafe.Offsetof(c.in_pool_call)]
 	_ = equal[unsafe.Offsetof(e.Module)-unsafe.Offsetof(c.module)]
 	_ = equal[unsafe.Offsetof(e.CodeBytes)-unsafe.Offsetof(c.size)]
-	_ = equal[unsafe.Offsetof(e.Queued)-unsafe.Offsetof(c.queued)]
+	_ = equal[unsafe.Offsetof(e.queued)-unsafe.Offsetof(c.queued)]
+}
+
+// And this only if QueuedEvent has.
+func _(e QueuedEvent, c C.gpumem_queued) {
+	var equal [1]struct{}
 	_ = equal[unsafe.Offsetof(e.NativeThread)-unsafe.Offsetof(c.native_thread)]
 	_ = equal[unsafe.Offsetof(e.Device)-unsafe.Offsetof(c.device)]
 	_ = equal[unsafe.Offsetof(e.Goroutine)-unsafe.Offsetof(c.goroutine)]

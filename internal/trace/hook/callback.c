@@ -21,6 +21,8 @@ static __thread int open_calls; // whose entry we have seen, and not yet their r
 static __thread int holds_launch_lock;
 static __thread int sees_real_card;
 
+static const gpumem_function *function_of(uint32_t id) { return &functions[id < GPUMEM_IDS ? id : 0]; }
+
 // A null first argument makes the driver refuse an allocation at once, and take nothing.
 static void begin_failure(const gpumem_cupti_call *c) {
 	uintptr_t *first = c->params;
@@ -47,15 +49,13 @@ static int may_show_stack(const gpumem_event *e, const gpumem_function *f) {
 }
 
 // Hands an event to Go, now or through the queue. f is null for a notice. Returns the answer to a question.
-static int hand_over(gpumem_event *e, const gpumem_function *f, const gpumem_stack *stack) {
+static INLINED int hand_over(gpumem_event *e, const gpumem_function *f, const gpumem_stack *stack) {
 	e->thread = (uintptr_t)pthread_self();
 
 	// Go handles the backlog first, and during a notice the driver may hold a lock that this would need.
 	int behind_backlog = !f && gpumem_has_backlog();
 	if (stack->may_enter_go && !behind_backlog) return gpumemEvent(e);
-	e->goroutine = stack->goroutine;
-	e->native_thread = stack->native_thread;
-	return gpumem_enqueue(e, f);
+	return gpumem_enqueue(e, f, stack->goroutine, stack->native_thread);
 }
 
 // These describe the events about pools, as if they were a driver function's.
@@ -64,7 +64,7 @@ static const gpumem_function other_pool_event = {.params_bytes = sizeof(gpumem_b
 
 // Has Go hook a library before the library goes on. It is a question, so that the thread waits even if it cannot
 // enter Go. That also makes it safe to touch the library: this thread runs its code, so it is whole and stays loaded.
-static void announce(const gpumem_stack *stack) {
+static SELDOM void announce(const gpumem_stack *stack) {
 	gpumem_block about = {.file = stack->unannounced};
 	gpumem_event e = {
 		.domain = GPUMEM_POOL_DOMAIN, .id = GPUMEM_POOL_FILE_SEEN, .params = (uintptr_t)&about, .question = GPUMEM_ASKED,
@@ -74,7 +74,7 @@ static void announce(const gpumem_stack *stack) {
 }
 
 // Is hand_over, for the stack of this moment.
-static int deliver(gpumem_event *e, const gpumem_function *f) {
+static INLINED int deliver(gpumem_event *e, const gpumem_function *f) {
 	int shows_stack = may_show_stack(e, f);
 	gpumem_stack stack = gpumem_current_stack(shows_stack);
 	if (stopped) return 0; // the walk has found exit on the stack
@@ -99,7 +99,7 @@ static gpumem_event event_of(uint32_t id, const gpumem_cupti_call *c) {
 }
 
 // This is the last moment at which Go can query the driver about the handles in the backlog.
-static void before_handles_end(void) {
+static SELDOM void before_handles_end(void) {
 	if (gpumem_has_backlog()) {
 		gpumem_stack stack = gpumem_current_stack(0);
 		if (stack.may_enter_go && !stopped) gpumemCatchUp();
@@ -108,28 +108,38 @@ static void before_handles_end(void) {
 }
 
 // The thread waits for Go, which meanwhile may use what the call's parameters point to. Returns Go's answer.
-static int ask(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+static SELDOM int ask(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
 	gpumem_event e = event_of(id, c);
 	e.question = GPUMEM_ASKED;
 	return deliver(&e, f);
 }
 
-static void enter(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
-	unsigned flags = f->flags;
-	if ((flags & GPUMEM_LAUNCHES) && switches[GPUMEM_SERIAL_LAUNCHES]) holds_launch_lock = gpumem_launches_lock();
-	if (flags & GPUMEM_DETAIL) return; // its callback may be off by the time it returns
-	*c->correlation = 0;
-	open_calls++;
+// Few functions have any of these flags.
+enum { EXCLUSIVE = GPUMEM_ENDS_HANDLES | GPUMEM_GATED | GPUMEM_LOADS };
+
+static SELDOM void enter_exclusive(unsigned flags) {
 	if (flags & GPUMEM_ENDS_HANDLES) before_handles_end();
 	if (flags & GPUMEM_GATED) gpumem_gated_call_enter();
-	if (flags & GPUMEM_MOVES_POOLS) gpumem_pool_call_enter();
 	if (flags & GPUMEM_LOADS) loading = 1;
-	if (flags & GPUMEM_RELEASES) *c->correlation = ticks;
-	if ((flags & GPUMEM_FREES_MEMORY) && switches[GPUMEM_ROOMS]) ask(id, f, c);
-	if ((flags & GPUMEM_FALLIBLE) && (switches[GPUMEM_INJECTIONS] || switches[GPUMEM_ROOMS])) {
+}
+
+static SELDOM void ask_first(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+	if ((f->flags & GPUMEM_FREES_MEMORY) && switches[GPUMEM_ROOMS]) ask(id, f, c);
+	if (f->flags & GPUMEM_FALLIBLE) {
 		int fail = ask(id, f, c);
 		if (fail) begin_failure(c);
 	}
+}
+
+static APART void enter(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+	unsigned flags = f->flags;
+	if ((flags & GPUMEM_LAUNCHES) && switches[GPUMEM_SERIAL_LAUNCHES]) holds_launch_lock = gpumem_launches_lock();
+	if (flags & GPUMEM_DETAIL) return; // its callback may be off by the time it returns
+	open_calls++;
+	if (flags & EXCLUSIVE) enter_exclusive(flags);
+	if (flags & GPUMEM_MOVES_POOLS) gpumem_pool_call_enter();
+	*c->correlation = (flags & GPUMEM_RELEASES) ? ticks : 0;
+	if (switches[GPUMEM_INJECTIONS] || switches[GPUMEM_ROOMS]) ask_first(id, f, c);
 }
 
 // A release has the tick of its entry, so that it cannot end what got the same address before it returned.
@@ -139,7 +149,7 @@ static uint64_t take_tick(unsigned flags, const gpumem_cupti_call *c) {
 	return ++ticks;
 }
 
-static void leave(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
+static APART void leave(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
 	unsigned flags = f->flags;
 	if (flags & GPUMEM_DETAIL) {
 		gpumem_detail_reported(id);
@@ -193,9 +203,8 @@ static void notice(int domain, uint32_t id, const void *data) {
 	deliver(&e, NULL);
 }
 
-static void callback(void *unused, int domain, uint32_t id, void *data) {
-	(void)unused;
-	if (stopped) return;
+// Takes all that is no ordinary driver call of the program's.
+static SELDOM void other_callback(int domain, uint32_t id, void *data) {
 	if (domain == GPUMEM_RUNTIME_DOMAIN) {
 		id = GPUMEM_PROPERTIES_ID; // only the versions of that function are switched on
 	} else if (domain != GPUMEM_DRIVER_DOMAIN) {
@@ -203,7 +212,7 @@ static void callback(void *unused, int domain, uint32_t id, void *data) {
 		return;
 	}
 	const gpumem_cupti_call *c = data;
-	const gpumem_function *f = &functions[id < GPUMEM_IDS ? id : 0];
+	const gpumem_function *f = function_of(id);
 	int entering = c->site == GPUMEM_ENTER;
 	if (f->flags & GPUMEM_HEARTBEAT) {
 		heartbeats++;
@@ -213,10 +222,18 @@ static void callback(void *unused, int domain, uint32_t id, void *data) {
 	} else if (mode == GPUMEM_FAILING && (f->flags & GPUMEM_FALLIBLE)) {
 		if (entering) begin_failure(c);
 		else finish_failure(c, f);
-	} else if (mode == GPUMEM_TRACED) {
-		if (entering) enter(id, f, c);
-		else leave(id, f, c);
 	}
+}
+
+static void callback(void *unused, int domain, uint32_t id, void *data) {
+	(void)unused;
+	if (stopped) return;
+	const gpumem_function *f = function_of(id);
+	const gpumem_cupti_call *c = data;
+	int has_event = !(f->flags & (GPUMEM_HEARTBEAT | GPUMEM_TELLS_MEMORY));
+	if (domain != GPUMEM_DRIVER_DOMAIN || mode != GPUMEM_TRACED || !has_event) other_callback(domain, id, data);
+	else if (c->site == GPUMEM_ENTER) enter(id, f, c);
+	else leave(id, f, c);
 }
 
 // Libraries free their memory in exit handlers, when there is nobody left to tell. And a forked

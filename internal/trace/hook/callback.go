@@ -54,7 +54,7 @@ func cBool(b bool) C.int {
 //export gpumemEvent
 func gpumemEvent(e *C.gpumem_event) (answer C.int) {
 	CatchUp() // what is queued happened earlier
-	return handle(e)
+	return cBool((*handler.Load()).Handle(eventOf(e)))
 }
 
 //export gpumemCatchUp
@@ -62,8 +62,6 @@ func gpumemCatchUp() { CatchUp() }
 
 //export gpumemCalibrate
 func gpumemCalibrate() { goruntime.VerifyCallback() }
-
-func handle(e *C.gpumem_event) (answer C.int) { return cBool((*handler.Load()).Handle(eventOf(e))) }
 
 // eventOf views C's event as Go's. A copy of it would take a twentieth of the time that an event costs.
 func eventOf(e *C.gpumem_event) *Event { return (*Event)(unsafe.Pointer(e)) }
@@ -78,23 +76,21 @@ func CatchUp() {
 func handleBacklog() {
 	catchingUp.Lock()
 	defer catchingUp.Unlock()
-	for e := C.gpumem_dequeue_all(); e != nil; {
-		next := e.next // e is freed below
-		C.gpumem_done(e, handleQueued(e))
-		e = next
+	for q := C.gpumem_dequeue_all(); q != nil; {
+		next := q.next // q is freed below
+		C.gpumem_done(q, handleQueued(q))
+		q = next
 	}
 }
 
-func handleQueued(e *C.gpumem_event) (answer C.int) {
-	if !eventOf(e).IsQuestion() {
-		return handle(e)
-	}
-	askerWaits := C.gpumem_claim(e) != 0
-	if !askerWaits {
-		(*handler.Load()).MissedQuestion()
+func handleQueued(q *C.gpumem_queued) (answer C.int) {
+	h, e := *handler.Load(), eventOf(&q.event)
+	wasAbandoned := e.IsQuestion() && C.gpumem_claim(q) == 0
+	if wasAbandoned {
+		h.MissedQuestion()
 		return 0
 	}
-	return handle(e)
+	return cBool(h.Handle(e))
 }
 
 // LostEvents reports whether the queue has ever been full. From then on it takes no event.

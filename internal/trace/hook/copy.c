@@ -40,11 +40,11 @@ static size_t pointed_length(const char *params, const gpumem_function *f, int i
 	return target ? p->bytes * count : 0;
 }
 
-static gpumem_event *allocate(size_t bytes) {
+static gpumem_queued *allocate(size_t bytes) {
 	uint64_t total = atomic_fetch_add(&bytes_in_copies, bytes) + bytes;
-	gpumem_event *e = total <= MAX_BYTES ? calloc(1, bytes) : NULL;
-	if (!e) bytes_in_copies -= bytes;
-	return e;
+	gpumem_queued *q = total <= MAX_BYTES ? calloc(1, bytes) : NULL;
+	if (!q) bytes_in_copies -= bytes;
+	return q;
 }
 
 void gpumem_uncount_copy(uint64_t bytes) { bytes_in_copies -= bytes; }
@@ -58,12 +58,12 @@ static char *append(char **end, const void *part, size_t length) {
 }
 
 // f is null for a notice. Returns null if the queue is full.
-gpumem_event *gpumem_copy_event(const gpumem_event *e, const gpumem_function *f) {
+gpumem_queued *gpumem_copy_event(const gpumem_event *e, const gpumem_function *f) {
 	const char *params = (const char *)e->params;
 	const char *symbol = (const char *)e->symbol;
 	size_t params_bytes = params_length(e, f);
 	size_t symbol_bytes = symbol ? strlen(symbol) : 0;
-	size_t total = sizeof *e + padded(params_bytes) + padded(symbol_bytes);
+	size_t total = sizeof(gpumem_queued) + padded(params_bytes) + padded(symbol_bytes);
 
 	size_t pointed_bytes[GPUMEM_POINTERS] = {0};
 	int pointers_are_valid = f && !e->question && e->result == 0; // only the driver's success proves that
@@ -72,15 +72,15 @@ gpumem_event *gpumem_copy_event(const gpumem_event *e, const gpumem_function *f)
 		if (pointed_bytes[i]) total += padded(pointed_bytes[i]);
 	}
 
-	gpumem_event *copy = allocate(total);
+	gpumem_queued *copy = allocate(total);
 	if (!copy) return NULL;
-	*copy = *e;
+	copy->event = *e;
 	copy->bytes = total;
 	char *end = (char *)(copy + 1);
 	char *own_params = append(&end, params, params_bytes);
 	char *own_symbol = append(&end, symbol, symbol_bytes);
-	copy->params = params_bytes ? (uintptr_t)own_params : 0;
-	copy->symbol = symbol ? (uintptr_t)own_symbol : 0;
+	copy->event.params = params_bytes ? (uintptr_t)own_params : 0;
+	copy->event.symbol = symbol ? (uintptr_t)own_symbol : 0;
 	char *previous = NULL;
 	for (int i = 0; i < GPUMEM_POINTERS; i++) {
 		if (!pointed_bytes[i]) continue;

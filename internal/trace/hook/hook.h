@@ -6,6 +6,11 @@
 
 #include "cupti_abi.h"
 
+// These shape the code that each driver call runs, where every frame and every saved register shows in the benchmarks.
+#define SELDOM __attribute__((noinline, cold))       // few calls need it
+#define APART __attribute__((noinline))              // its caller only chooses it
+#define INLINED inline __attribute__((always_inline)) // its frame would be one more to look up
+
 enum {
 	GPUMEM_SHOWS_STACK = 1 << 0,
 	GPUMEM_RELEASES = 1 << 1,
@@ -54,9 +59,10 @@ typedef struct {
 // The states of a question. Go claims one that is asked and then answers it, unless its asker has abandoned it.
 enum { GPUMEM_NO_QUESTION, GPUMEM_ASKED, GPUMEM_CLAIMED, GPUMEM_ABANDONED, GPUMEM_YES, GPUMEM_NO };
 
-// Go reads this as its Event: see types.go.
-typedef struct gpumem_event {
-	int domain;
+// Go reads this as its Event: see types.go. Each call has one, and beyond 80 bytes compilers clear it slowly.
+typedef struct {
+	int16_t domain;
+	bool queued; // it is the start of a gpumem_queued
 	uint32_t id;
 	int result, question;
 	uint64_t tick;
@@ -64,15 +70,18 @@ typedef struct gpumem_event {
 	bool injected, untraced, loading, in_pool_call;
 	uint32_t module;
 	uint64_t size;
+} gpumem_event;
 
-	// Only for those that are queued.
-	bool queued, native_thread;
+// And this as its QueuedEvent.
+typedef struct gpumem_queued {
+	gpumem_event event;
+	bool native_thread;
 	int device;
 	uint64_t goroutine, endings;
 	int64_t time;
 	uint64_t bytes; // that it takes, with its copies
-	struct gpumem_event *next;
-} gpumem_event;
+	struct gpumem_queued *next;
+} gpumem_queued;
 
 // files.c. All but gpumem_loads, gpumem_unloads and gpumem_was_unloaded need the lock of stack.c.
 typedef struct gpumem_file {
@@ -127,14 +136,14 @@ uint64_t gpumem_detail_sleeps(void);
 extern int64_t gpumem_backlog; // events that are queued, or being handled; Go reads it without calling C
 static inline int gpumem_has_backlog(void) { return __atomic_load_n(&gpumem_backlog, __ATOMIC_SEQ_CST) != 0; }
 void gpumem_queue_start(uintptr_t device_of);
-int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f);
-gpumem_event *gpumem_dequeue_all(void);
-int gpumem_claim(gpumem_event *e);
-void gpumem_done(gpumem_event *e, int answer);
+int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f, uint64_t goroutine, bool native_thread);
+gpumem_queued *gpumem_dequeue_all(void);
+int gpumem_claim(gpumem_queued *q);
+void gpumem_done(gpumem_queued *q, int answer);
 int gpumem_lost_events(void);
 
 // copy.c
-gpumem_event *gpumem_copy_event(const gpumem_event *e, const gpumem_function *f);
+gpumem_queued *gpumem_copy_event(const gpumem_event *e, const gpumem_function *f);
 void gpumem_uncount_copy(uint64_t bytes);
 
 // ending.c

@@ -22,7 +22,7 @@ enum { LONG_BACKLOG = 1 << 15, NAP_EVERY = 32 };
 typedef int (*device_query)(uintptr_t context, uint32_t *device);
 
 int64_t gpumem_backlog;
-static _Atomic(gpumem_event *) newest;
+static _Atomic(gpumem_queued *) newest;
 static atomic_int lost_events;
 static device_query cupti_device_of;
 static sem_t drain_wanted;
@@ -57,21 +57,21 @@ static void wake_drainer(void) {
 }
 
 // Returns whether the question was in the first state, and so is now in the second.
-static int move_question(gpumem_event *e, int from, int to) {
-	return __atomic_compare_exchange_n(&e->question, &from, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+static int move_question(gpumem_queued *q, int from, int to) {
+	return __atomic_compare_exchange_n(&q->event.question, &from, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
 // The asker frees a question that was answered, and Go one that was abandoned.
-static int await_answer(gpumem_event *e) {
+static int await_answer(gpumem_queued *q) {
 	wake_drainer();
 	for (int naps = 0;; naps++) {
-		int state = __atomic_load_n(&e->question, __ATOMIC_SEQ_CST);
+		int state = __atomic_load_n(&q->event.question, __ATOMIC_SEQ_CST);
 		if (state == GPUMEM_YES || state == GPUMEM_NO) {
-			free(e);
+			free(q);
 			return state == GPUMEM_YES;
 		}
 		if (naps > ANSWER_NAPS) {
-			int abandoned = move_question(e, GPUMEM_ASKED, GPUMEM_ABANDONED); // unless Go is already at it
+			int abandoned = move_question(q, GPUMEM_ASKED, GPUMEM_ABANDONED); // unless Go is already at it
 			if (abandoned) return 0;
 		}
 		usleep(NAP_US);
@@ -98,22 +98,24 @@ static int64_t unix_nanoseconds(void) {
 }
 
 // Returns the new length of the backlog. From then on Go may free the event, unless it is a question.
-static int64_t push(gpumem_event *e) {
+static int64_t push(gpumem_queued *q) {
 	int64_t backlog = __atomic_add_fetch(&gpumem_backlog, 1, __ATOMIC_SEQ_CST);
-	e->next = newest;
+	q->next = newest;
 	int pushed = 0;
-	while (!pushed) pushed = atomic_compare_exchange_weak(&newest, &e->next, e);
+	while (!pushed) pushed = atomic_compare_exchange_weak(&newest, &q->next, q);
 	return backlog;
 }
 
 // f is null for a notice. Returns the answer to a question.
-int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f) {
-	gpumem_event *copy = lost_events ? NULL : gpumem_copy_event(e, f);
+int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f, uint64_t goroutine, bool native_thread) {
+	gpumem_queued *copy = lost_events ? NULL : gpumem_copy_event(e, f);
 	if (!copy) {
 		lost_events = 1;
 		return 0;
 	}
-	copy->queued = 1;
+	copy->event.queued = 1;
+	copy->goroutine = goroutine;
+	copy->native_thread = native_thread;
 	copy->time = unix_nanoseconds();
 	copy->endings = gpumem_endings();
 	copy->device = device_of(e->context); // the context may be gone when Go gets to it
@@ -130,25 +132,25 @@ int gpumem_enqueue(const gpumem_event *e, const gpumem_function *f) {
 }
 
 // Returns the events, oldest first.
-gpumem_event *gpumem_dequeue_all(void) {
-	gpumem_event *reversed = NULL;
-	gpumem_event *e = atomic_exchange(&newest, NULL);
-	while (e) {
-		gpumem_event *older = e->next;
-		e->next = reversed;
-		reversed = e;
-		e = older;
+gpumem_queued *gpumem_dequeue_all(void) {
+	gpumem_queued *reversed = NULL;
+	gpumem_queued *q = atomic_exchange(&newest, NULL);
+	while (q) {
+		gpumem_queued *older = q->next;
+		q->next = reversed;
+		reversed = q;
+		q = older;
 	}
 	return reversed;
 }
 
 // Returns whether the asker still waits. If so, it will until gpumem_done.
-int gpumem_claim(gpumem_event *e) { return move_question(e, GPUMEM_ASKED, GPUMEM_CLAIMED); }
+int gpumem_claim(gpumem_queued *q) { return move_question(q, GPUMEM_ASKED, GPUMEM_CLAIMED); }
 
-void gpumem_done(gpumem_event *e, int answer) {
-	gpumem_uncount_copy(e->bytes);
-	int asker_frees = move_question(e, GPUMEM_CLAIMED, answer ? GPUMEM_YES : GPUMEM_NO);
-	if (!asker_frees) free(e);
+void gpumem_done(gpumem_queued *q, int answer) {
+	gpumem_uncount_copy(q->bytes);
+	int asker_frees = move_question(q, GPUMEM_CLAIMED, answer ? GPUMEM_YES : GPUMEM_NO);
+	if (!asker_frees) free(q);
 	__atomic_sub_fetch(&gpumem_backlog, 1, __ATOMIC_SEQ_CST);
 }
 

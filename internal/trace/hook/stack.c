@@ -148,7 +148,7 @@ static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc
 }
 
 // The slow way to a stack's outermost node. Without room in the tree, it describes the stack's end in spare.
-static __attribute__((noinline)) struct node *unwind(uintptr_t base, struct node *spare) {
+static SELDOM struct node *unwind(uintptr_t base, struct node *spare) {
 	struct unwinding u = {.base = base, .floor = base, .exit = exit_function, .end = CUT_SHORT};
 	_Unwind_Backtrace(note_frame, &u);
 	pthread_mutex_lock(&growing);
@@ -166,16 +166,17 @@ static READS_FRAMES int is_on_stack(const struct node *n, uintptr_t base, uintpt
 }
 
 // The quick way to a stack's outermost node. Returns null if the stack is not in the tree.
-static READS_FRAMES struct node *look_up(struct node *n, uintptr_t base, uintptr_t room) {
-	while (n && n->end == GOES_ON) {
-		n = n->child;
-		while (n && !is_on_stack(n, base, room)) n = n->sibling;
+static READS_FRAMES struct node *look_up(const struct node *tree, uintptr_t base, uintptr_t room) {
+	for (struct node *n = tree ? tree->child : NULL; n;) {
+		if (!is_on_stack(n, base, room)) n = n->sibling;
+		else if (n->end == GOES_ON) n = n->child;
+		else return n;
 	}
-	return n;
+	return NULL;
 }
 
 // This takes a lock of the loader's, so it is left out where it can be.
-static void notice_unloads(void) {
+static APART void notice_unloads(void) {
 	uint64_t now = gpumem_unloads();
 	if (now == unloads) return;
 	pthread_mutex_lock(&growing);
@@ -201,23 +202,25 @@ static int is_announced(const gpumem_file *file) {
 	return __atomic_load_n(&file->announced, __ATOMIC_SEQ_CST) == unloads + 1;
 }
 
+static __thread uintptr_t stack_low, stack_size;
+
+static SELDOM void find_thread_stack(void) {
+	stack_low = 1; // so that a failure is not tried again
+	pthread_attr_t attributes;
+	int failed = pthread_getattr_np(pthread_self(), &attributes);
+	if (failed) return;
+	pthread_attr_getstack(&attributes, (void **)&stack_low, (size_t *)&stack_size);
+	pthread_attr_destroy(&attributes);
+}
+
 // Returns how many bytes above an address are surely this thread's stack. On a fiber that is 0.
 static uintptr_t room_above(uintptr_t address) {
-	static __thread uintptr_t low, size;
-	if (!low) {
-		low = 1; // so that a failure is not tried again
-		pthread_attr_t attributes;
-		int failed = pthread_getattr_np(pthread_self(), &attributes);
-		if (!failed) {
-			pthread_attr_getstack(&attributes, (void **)&low, (size_t *)&size);
-			pthread_attr_destroy(&attributes);
-		}
-	}
-	return address - low < size ? low + size - address : 0;
+	if (!stack_low) find_thread_stack();
+	return address - stack_low < stack_size ? stack_low + stack_size - address : 0;
 }
 
 // Where the unwinder cannot go on, the best sign of a call from Go is its return address, anywhere above.
-static READS_FRAMES int has_go_pc(uintptr_t base, uintptr_t room) {
+static APART READS_FRAMES int has_go_pc(uintptr_t base, uintptr_t room) {
 	for (uintptr_t at = 0; at + WORD <= room; at += WORD)
 		if (*(uintptr_t *)(base + at) == go_pc) return 1;
 	return 0;

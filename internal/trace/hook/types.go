@@ -1,6 +1,9 @@
 package hook
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // The constants here are those of hook.h. They are written out for builds without C, and agree.go compares them.
 
@@ -77,16 +80,18 @@ const (
 // Event is the return of a driver call, a question about one, a notice, or about a pool. It is C's own
 // gpumem_event, so it and the memory at its addresses are valid only until the handler returns.
 type Event struct {
-	Domain, ID int32 // CUPTI's
-	Result     int32
-	question   int32 // see IsQuestion
-	Tick       uint64
-	Context    uintptr
-	Thread     uintptr
-	Stack      uintptr // for Frames; 0 unless a report may show it, or the thread could not enter Go
-	Params     uintptr // CUPTI's struct of a call's parameters, or the code of a module that was loaded
-	Symbol     uintptr // the name of a launched kernel, or the text of CUPTI's error
-	Injected   bool    // the answer to its question was that the call should fail
+	Domain   int16 // CUPTI's
+	queued   bool  // see Queued
+	ID       int32 // CUPTI's
+	Result   int32
+	question int32 // see IsQuestion
+	Tick     uint64
+	Context  uintptr
+	Thread   uintptr
+	Stack    uintptr // for Frames; 0 unless a report may show it, or the thread could not enter Go
+	Params   uintptr // CUPTI's struct of a call's parameters, or the code of a module that was loaded
+	Symbol   uintptr // the name of a launched kernel, or the text of CUPTI's error
+	Injected bool    // the answer to its question was that the call should fail
 
 	// For a notice.
 	Untraced bool // gpumem's own call caused it
@@ -97,14 +102,24 @@ type Event struct {
 	// For a notice about a module.
 	Module    uint32 // CUPTI's id for it
 	CodeBytes uint64
+}
 
-	// For an event that was queued. It is handled later, and perhaps on another goroutine.
-	Queued       bool
+// QueuedEvent is an event that is handled later, and perhaps on another goroutine. It is C's own gpumem_queued.
+type QueuedEvent struct {
+	Event
 	NativeThread bool    // its Stack reaches the start of a thread, so no Go frames are missing
 	Device       int32   // of its context, or -1
 	Goroutine    uint64  // 0 for a native thread, or if the id cannot be read
 	Endings      Endings // for BeginQuery
 	Time         int64   // when it was queued, in Unix nanoseconds
+}
+
+// Queued returns the rest of an event that was queued, and nil for any other.
+func (e *Event) Queued() *QueuedEvent {
+	if !e.queued {
+		return nil
+	}
+	return (*QueuedEvent)(unsafe.Pointer(e))
 }
 
 // IsQuestion reports whether the event's thread waits for an answer. A Fallible call asks whether it is to fail.
