@@ -8,12 +8,17 @@ import (
 // Update is one process's recording.
 type Update struct {
 	*Store
-	mu       sync.Mutex
-	recorded File // by this process
+	mu        sync.Mutex
+	recorded  File // by this process
+	unwritten []Check
 }
 
 // Record replaces a check's figures. One that runs again in this process keeps the highest of each.
+//
+// Each write is of the whole file, so after the first few, records wait until there are enough of them.
+// The caller must see to a Flush after the last.
 func (u *Update) Record(c Check, now Figures) error {
+	const share = 16 // one record in so many may be unwritten
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.recorded == nil {
@@ -25,5 +30,31 @@ func (u *Update) Record(c Check, now Figures) error {
 		highest[k] = max(highest[k], value)
 	}
 	u.recorded[c] = highest
-	return u.Change(func(f File) { f[c] = highest })
+	u.unwritten = append(u.unwritten, c)
+	if len(u.unwritten) < len(u.recorded)/share {
+		return nil
+	}
+	return u.flush()
+}
+
+// Flush writes the records that are waiting.
+func (u *Update) Flush() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.flush()
+}
+
+func (u *Update) flush() error {
+	if len(u.unwritten) == 0 {
+		return nil
+	}
+	err := u.Change(func(f File) {
+		for _, c := range u.unwritten {
+			f[c] = u.recorded[c]
+		}
+	})
+	if err == nil {
+		u.unwritten = nil
+	}
+	return err
 }

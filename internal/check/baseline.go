@@ -29,9 +29,9 @@ var records = sync.OnceValue(func() *baseline.Update {
 // baselines follows the tests that have checks with Baseline.
 var baselines = struct {
 	sync.Mutex
-	checks  map[string]int // how many each running test has opened
-	passed  map[string]bool
-	pruning *testing.T // the root whose cleanup prunes; -count makes a new one for each pass
+	checks map[string]int // how many each running test has opened
+	passed map[string]bool
+	ending *testing.T // the root whose cleanup ends the update; -count makes a new one for each pass
 }{checks: map[string]int{}, passed: map[string]bool{}}
 
 func isSound(t testing.TB) bool { return !t.Failed() && !t.Skipped() }
@@ -77,11 +77,15 @@ func Record(t testing.TB, v *verdict.Verdict) {
 	if !v.Recording || observer != nil && observer.Repeats {
 		return
 	}
-	pruneAtEnd(goruntime.TestOf(t))
+	willFlush := finishUpdateAtEnd(goruntime.TestOf(t))
 	if !v.IsExact() || len(v.Findings) > 0 || !isSound(t) {
 		return
 	}
-	if err := records().Record(v.Record, v.Now); err != nil {
+	err := records().Record(v.Record, v.Now)
+	if err == nil && !willFlush {
+		err = records().Flush()
+	}
+	if err != nil {
 		t.Helper()
 		t.Error(Explain(err))
 		return
@@ -112,22 +116,30 @@ func Selection() (flags string) {
 	return strings.TrimSpace(flags)
 }
 
-// pruneAtEnd drops the records of what is gone, after a run of all tests.
-func pruneAtEnd(test *goruntime.Test) {
+// finishUpdateAtEnd has finishUpdate run after the last test. It reports whether that can be arranged.
+func finishUpdateAtEnd(test *goruntime.Test) (arranged bool) {
 	baselines.Lock()
 	defer baselines.Unlock()
 	root := test.Root()
-	if root == nil || root == baselines.pruning || Selection() != "" {
-		return
+	if root != nil && root != baselines.ending {
+		baselines.ending = root
+		root.Cleanup(func() {
+			if err := finishUpdate(test); err != nil {
+				fmt.Println(Explain(err)) // the root's own log is not printed
+				root.Fail()
+			}
+		})
 	}
-	baselines.pruning = root
-	root.Cleanup(func() {
-		baselines.Lock()
-		defer baselines.Unlock()
-		complete := func(name string) bool { return baselines.passed[name] && !root.Failed() }
-		if err := records().Prune(baseline.Run{Started: test.Started, Complete: complete}); err != nil {
-			fmt.Println(Explain(err)) // the root's own log is not printed
-			root.Fail()
-		}
-	})
+	return root != nil
+}
+
+// finishUpdate writes the last records and, after a run of all tests, drops those of what is gone.
+func finishUpdate(test *goruntime.Test) error {
+	baselines.Lock()
+	defer baselines.Unlock()
+	if err := records().Flush(); err != nil || Selection() != "" {
+		return err
+	}
+	complete := func(name string) bool { return baselines.passed[name] && !test.Root().Failed() }
+	return records().Prune(baseline.Run{Started: test.Started, Complete: complete})
 }

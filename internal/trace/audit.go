@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -23,11 +24,15 @@ type audits struct {
 	poolEnded    atomic.Uint64 // the tick at which one was last destroyed
 	poolsFound   atomic.Int64  // older than the trace; each brings what it held already into the count
 	misses       atomic.Int64  // how often the trace is known to have missed something
-	lastAudit    atomic.Pointer[audit]
+
+	auditsBegun              atomic.Uint64
+	lastQuiet                atomic.Pointer[audit]
+	lastOpening, lastClosing atomic.Pointer[audit] // quiet or not
 }
 
 // audit is the driver's counts and the ledger's, at one moment.
 type audit struct {
+	number                   uint64 // among those that have begun
 	devices                  map[int]account
 	laggingFrees, poolsFound int64
 	quiet                    bool // no call was changing them, so they can be compared
@@ -71,11 +76,33 @@ func (t *Tracer) noteMiss(c *ledger.Call, why *doubt.Doubt) {
 	t.ledger.Doubt(c, false, why)
 }
 
-// audit reads the counts. The driver counts freed graph memory until it is trimmed,
-// so new growth there is believed only after a trim, which only a closing audit makes.
+// auditor keeps audits apart. The program's calls wait for each, and overlapping ones would leave them no gap.
+var auditor = make(places, 1)
+
+// audit returns one that began after the call. Checks that open at the same time share one, as do those that close.
 func (t *Tracer) audit(closing bool) *audit {
-	last := cmp.Or(t.lastAudit.Load(), &audit{})
-	a := &audit{devices: map[int]account{}}
+	latest := &t.lastOpening
+	if closing {
+		latest = &t.lastClosing
+	}
+	begunBefore := t.auditsBegun.Load()
+	admitted := auditor.enter(time.Second)
+	if admitted {
+		defer auditor.leave()
+	}
+	a := latest.Load()
+	if a == nil || a.number <= begunBefore {
+		a = t.newAudit(closing)
+		latest.Store(a)
+	}
+	return a
+}
+
+// newAudit reads the counts. The driver counts freed graph memory until it is trimmed,
+// so new growth there is believed only after a trim, which only a closing audit makes.
+func (t *Tracer) newAudit(closing bool) *audit {
+	last := cmp.Or(t.lastQuiet.Load(), &audit{})
+	a := &audit{number: t.auditsBegun.Add(1), devices: map[int]account{}}
 	quiet := hook.BeginQuiet()
 	busy := t.EachDevice(func(ctx cuda.Context, device int, pools []uintptr) {
 		now := t.readAccount(ctx, device, pools)
@@ -95,7 +122,7 @@ func (t *Tracer) audit(closing bool) *audit {
 	wasQuiet := quiet.End()
 	a.quiet = wasQuiet && busy == nil
 	if a.quiet {
-		t.lastAudit.Store(a)
+		t.lastQuiet.Store(a)
 	}
 	if a.unexplained(last) != nil {
 		t.misses.Add(1)

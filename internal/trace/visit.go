@@ -12,9 +12,9 @@ import (
 // visit calls f for each of the contexts that still lives, inside the gate: meanwhile no capture
 // begins, and no context or pool ends. f's driver calls are not traced, and its queries harm no capture.
 func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) (busy *doubt.Doubt) {
-	admitted := waitToVisit()
+	admitted := visitors.enter(10 * time.Second)
 	if admitted {
-		defer func() { <-visitors }()
+		defer visitors.leave()
 	}
 	for _, ctx := range contexts {
 		entered := hook.EnterGate()
@@ -39,22 +39,28 @@ func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) 
 }
 
 // visitors bounds the visits at one time. Each takes a thread, and Go ends a program that has 10,000.
-var visitors = make(chan struct{}, 64)
+var visitors = make(places, 64)
 
-// waitToVisit reports whether it took a place among the visitors. Past its bound, the visit goes ahead without one.
-func waitToVisit() (admitted bool) {
+// places admits as many goroutines at a time as its capacity.
+type places chan struct{}
+
+// enter reports whether it took a place in time. Those inside may be waiting
+// for a kernel that waits for the caller, who must then go ahead without one.
+func (p places) enter(patience time.Duration) (admitted bool) {
 	select {
-	case visitors <- struct{}{}:
+	case p <- struct{}{}:
 		return true // with no timer, which would cost every check an allocation
 	default:
 	}
 	select {
-	case visitors <- struct{}{}:
+	case p <- struct{}{}:
 		return true
-	case <-time.After(10 * time.Second): // the others may wait for a kernel that waits for us
+	case <-time.After(patience):
 		return false
 	}
 }
+
+func (p places) leave() { <-p }
 
 // EachDevice implements outcome.Source.
 func (t *Tracer) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)) *doubt.Doubt {
