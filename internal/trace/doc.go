@@ -52,7 +52,7 @@
 // Each waits for 10 s. Past that a launch goes ahead without it, and a pause is left out with the doubt Busy.
 //
 // The quiet moment keeps an audit from seeing a call that has reached the driver's count and not the ledger's. The
-// audit waits for the calls that move pools to return, and new ones wait for the audit, each for about 20 ms. Past
+// audit waits for the calls that move pools to return, and new ones wait for the audit, each for about 0.1 s. Past
 // that both go ahead, and the audit is compared with no other.
 //
 // Counting endings keeps dead handles from the driver, which may crash on one. Each call that ends a context, a

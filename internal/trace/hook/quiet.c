@@ -5,34 +5,65 @@
 
 #include "hook.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { NAP_US = 10, MAX_NAPS = 2000 };
+enum { NAP_US = 10, MAX_NAPS = 2000, PATIENCE_NS = 100000000, SECOND_NS = 1000000000 };
 
 static atomic_int audits, pool_calls;
 static _Atomic uint64_t intrusions = 1; // by calls that would wait no longer; never 0, which stands for failure
 
+// Calls that meet an audit sleep, since thousands may. Its end admits them all, so the next audit cannot overtake them.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards these, and each change of audits
+static pthread_cond_t admitted = PTHREAD_COND_INITIALIZER;
+static int waiting_calls;
+static uint64_t admissions;
+
+// The caller holds the lock. Returns whether the waiting calls were admitted in time.
+static int await_admission(void) {
+	struct timespec deadline;
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_nsec += PATIENCE_NS;
+	deadline.tv_sec += deadline.tv_nsec / SECOND_NS;
+	deadline.tv_nsec %= SECOND_NS;
+	uint64_t before = admissions;
+	int timed_out = 0;
+	while (admissions == before && !timed_out) timed_out = pthread_cond_timedwait(&admitted, &lock, &deadline);
+	return admissions != before;
+}
+
+// The call counts among pool_calls before and after.
+static SELDOM void give_way_to_audits(void) {
+	pthread_mutex_lock(&lock);
+	if (audits) {
+		pool_calls--;
+		waiting_calls++;
+		int in_time = await_admission();
+		if (!in_time) {
+			waiting_calls--;
+			pool_calls++;
+			intrusions++;
+		}
+	}
+	pthread_mutex_unlock(&lock);
+}
+
 // Each side counts itself before it looks for the other, so at least one sees the other.
 void gpumem_pool_call_enter(void) {
-	for (int naps = 0;; naps++) {
-		pool_calls++;
-		if (!audits) return;
-		if (naps == MAX_NAPS) {
-			intrusions++;
-			return;
-		}
-		pool_calls--;
-		usleep(NAP_US);
-	}
+	pool_calls++;
+	if (audits) give_way_to_audits();
 }
 
 void gpumem_pool_call_leave(void) { pool_calls--; }
 
 // Returns the argument for gpumem_quiet_end, which must follow. It is 0 if a call would not end.
 uint64_t gpumem_quiet_begin(void) {
+	pthread_mutex_lock(&lock);
 	uint64_t begun = intrusions;
 	audits++;
+	pthread_mutex_unlock(&lock);
 	for (int naps = 0; pool_calls; naps++) {
 		if (naps == MAX_NAPS) return 0;
 		usleep(NAP_US);
@@ -42,7 +73,15 @@ uint64_t gpumem_quiet_begin(void) {
 
 // Returns whether it was quiet throughout.
 int gpumem_quiet_end(uint64_t begun) {
+	pthread_mutex_lock(&lock);
 	int quiet = begun == intrusions;
 	audits--;
+	if (!audits && waiting_calls) {
+		pool_calls += waiting_calls;
+		waiting_calls = 0;
+		admissions++;
+		pthread_cond_broadcast(&admitted);
+	}
+	pthread_mutex_unlock(&lock);
 	return quiet;
 }
