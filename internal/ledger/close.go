@@ -141,7 +141,7 @@ func (l *Ledger) Peek(s *Scope) *Usage {
 	l.finishCounts(s)
 	u := &Usage{Counts: s.usage.Counts, WithShared: s.usage.WithShared, MoreShared: more}
 	u.Runs, u.Turnover = s.usage.Runs, s.turnover.copied()
-	u.BlocksInNewSlabs = l.blocksInNewSlabs(s)
+	u.BlocksInNewSlabs = l.blocksInNewSlabs(s, &alive)
 	*s.state = open
 	l.mu.Unlock()
 
@@ -155,7 +155,7 @@ func (l *Ledger) Close(s *Scope, judged bool) *Usage {
 	l.mu.Lock()
 	l.notePauses(goruntime.Now)
 	alive, more := l.alive(s)
-	s.usage.BlocksInNewSlabs = l.blocksInNewSlabs(s)
+	s.usage.BlocksInNewSlabs = l.blocksInNewSlabs(s, &alive)
 	l.closeGrants(s)
 	l.passOn(s, judged)
 	l.accrue(s)

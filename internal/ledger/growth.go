@@ -1,6 +1,10 @@
 package ledger
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpumem/gpumem/internal/known"
+)
 
 // What a library keeps for itself is told from a leak by how it grows from run to run. The growth of a site is
 // that of its holdings plus its turnover, which are the entries that outlived their run and were freed in a later one.
@@ -98,8 +102,9 @@ func (s *Scope) noteTurnover(e *entry, byFinalizer bool) {
 func (s *Scope) mayBeGrowth(e *entry) bool { return s.usage.Runs >= TellingRuns && s.runOf(e) > 0 }
 
 // blocksInNewSlabs adds up the live blocks that lie in the slabs which the runs of s added, by those slabs' lines.
-func (l *Ledger) blocksInNewSlabs(s *Scope) map[string]int64 {
-	if !s.config.ManyRuns {
+// That takes a look at all of the process's blocks, so it is left out unless some slab is among what is alive.
+func (l *Ledger) blocksInNewSlabs(s *Scope, alive *grouper) map[string]int64 {
+	if !s.config.ManyRuns || !alive.has(known.Slab) {
 		return nil
 	}
 	bytes := map[string]int64{}

@@ -116,6 +116,15 @@ func (g *grouper) addWhole(e *entry) {
 	g.add(holdingKey{site: e.site, device: e.device, kind: e.kind}, e, e.size, 0)
 }
 
+func (g *grouper) has(use known.Use) bool {
+	for key := range g.byKey {
+		if key.Use == use {
+			return true
+		}
+	}
+	return false
+}
+
 // unmerged returns the holdings in no order.
 func (g *grouper) unmerged() (all []Holding) {
 	for _, h := range g.byKey {

@@ -2,6 +2,7 @@ package trace
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
@@ -80,10 +81,14 @@ func (t *Tracer) sampleEach(c *call) {
 	defer t.sampling.Unlock()
 	var now ownMemory
 	wasRead := false
-	for _, f := range t.footprints.members {
+	for _, f := range slices.Backward(t.footprints.members) {
 		relation, _ := t.ledger.Whose(f.scope, &c.Call)
 		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
 			f.doubt = doubt.Of(doubt.FootprintShared) // it comes first, since it may be why the proof of NVML failed
+		}
+		if !f.inFull && f.doubt != nil {
+			t.footprints.remove(f) // so checks that run side by side do not all look at each other's calls
+			continue
 		}
 		if !f.inFull && !t.isWorthReading(f, c) {
 			continue
@@ -108,7 +113,7 @@ func (t *Tracer) sampleEach(c *call) {
 // that ends a new high of the ledger's, and otherwise now and then, for what the driver takes unasked.
 func (t *Tracer) isWorthReading(f *footprint, c *call) bool {
 	const interval = time.Millisecond
-	if f.doubt != nil || c.row.flags()&hook.Detail != 0 {
+	if c.row.flags()&hook.Detail != 0 {
 		return false
 	}
 	endsHigh := c.row.releases && t.noteHigh(f)
