@@ -86,7 +86,7 @@ func (t *Tracer) sampleEach(c *call) {
 		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
 			f.doubt = doubt.Of(doubt.FootprintShared) // it comes first, since it may be why the proof of NVML failed
 		}
-		if !f.inFull && f.doubt != nil {
+		if !f.inFull && f.doubt.Is(doubt.FootprintShared) {
 			t.footprints.remove(f) // so checks that run side by side do not all look at each other's calls
 			continue
 		}
@@ -113,7 +113,7 @@ func (t *Tracer) sampleEach(c *call) {
 // that ends a new high of the ledger's, and otherwise now and then, for what the driver takes unasked.
 func (t *Tracer) isWorthReading(f *footprint, c *call) bool {
 	const interval = time.Millisecond
-	if c.row.flags()&hook.Detail != 0 {
+	if f.doubt != nil || c.row.flags()&hook.Detail != 0 {
 		return false
 	}
 	endsHigh := c.row.releases && t.noteHigh(f)
