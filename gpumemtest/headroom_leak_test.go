@@ -182,6 +182,55 @@ func TestCodeThatAsksHowMuchIsFreeIsNotCalledLeakFree(t *testing.T) {
 	}
 }
 
+func TestLeakThatMayHaveHeldBackIsNotCalledLeakFree(t *testing.T) {
+	warm := options{gpumemtest.Warmup(2), gpumemtest.Runs(3), eightFree}
+	for name, check := range map[string]func(*testing.T, *cudatest.GPU) gpumemtest.Report{
+		"it gives up after its first call": func(t *testing.T, g *cudatest.GPU) gpumemtest.Report {
+			onCPU := false
+			return measure(t, func() {
+				if !onCPU {
+					g.Buffer(KiB)
+					onCPU = !fits(g, 8*MiB)
+				}
+			}, warm...)
+		},
+		"its next step would never have fitted": func(t *testing.T, g *cudatest.GPU) gpumemtest.Report {
+			size := uintptr(MiB)
+			return measure(t, func() {
+				if fits(g, size) {
+					g.Buffer(size)
+					size *= 20
+				}
+			}, warm...)
+		},
+		"it stops within MaxLeak": func(t *testing.T, g *cudatest.GPU) gpumemtest.Report {
+			return measure(t, func() {
+				if free, _ := card(g); free >= 5*MiB {
+					g.Buffer(5 * MiB)
+				}
+			}, gpumemtest.Runs(10), gpumemtest.MaxLeak(6*MiB), eightFree)
+		},
+		"it goes by what an outer check was told": func(t *testing.T, g *cudatest.GPU) (r gpumemtest.Report) {
+			measure(t, func() {
+				free, _ := card(g)
+				r = measure(t, func() {
+					if free >= 5*MiB {
+						g.Buffer(5 * MiB)
+						free -= 5 * MiB
+					}
+				}, gpumemtest.Warmup(2), gpumemtest.Runs(3))
+			}, eightFree)
+			return r
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := check(t, cudatest.Open(t))
+			notes(t, r, "the runs cannot show that it has stopped growing")
+			omits(t, r, "not a leak")
+		})
+	}
+}
+
 // growingBatch asks for 3 MiB more in each call, so its last runs are refused whatever else is held.
 func growingBatch(g *cudatest.GPU, first func()) func() {
 	first, batch := sync.OnceFunc(first), uintptr(0)
@@ -204,7 +253,8 @@ func TestMemoryThatTakesNoRoomExplainsNoRefusal(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := measure(t, growingBatch(g, cache), eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3))
-			notes(t, r, "refused 9 MiB", "not a leak")
+			passes(t, r)
+			notes(t, r, "refused 9 MiB")
 		})
 	}
 }
@@ -237,7 +287,11 @@ func TestCacheBesideRefusalsIsNoLeak(t *testing.T) {
 
 	growing := growingBatch(g, func() { g.Buffer(KiB) })
 	r := measure(t, growing, eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3))
-	notes(t, r, "refused 9 MiB", "not a leak")
+	passes(t, r)
+	notes(t, r, "refused 9 MiB", "the runs cannot show that it has stopped growing")
+
+	ample := measure(t, sync.OnceFunc(func() { g.Buffer(KiB) }), eightFree, gpumemtest.Warmup(1), gpumemtest.Runs(3))
+	notes(t, ample, "not a leak")
 
 	// A pool that filled the room in its first call reuses those slabs.
 	pool := gpumemtest.NewPool("full")

@@ -26,6 +26,7 @@ type Room struct {
 	scope    *Scope
 	start    uint64 // by the ledger's clock
 	restored bool
+	noticed  bool              // see RoomUse
 	charged  map[*entry]bool   // the live entries that it has paid for
 	holders  map[holder]Amount // the same, added up
 	held     int64             // and their bytes
@@ -154,7 +155,7 @@ func (l *Ledger) SmallerCard(c *Call, free, total int64) (int64, int64) {
 	if len(around) == 0 {
 		return free, total
 	}
-	noteAskedSize(o)
+	noteNoticed(o, around)
 	_, left := tightest(around, c.Device)
 	free = min(free, left)
 	for _, r := range around {
@@ -179,6 +180,7 @@ func (l *Ledger) Claim(c *Call, bytes int64) *Refusal {
 			r.list(refusal)
 		}
 		noteShort(o, c, bytes-free)
+		noteNoticed(o, around)
 		return &refusal
 	}
 	if tight != nil {

@@ -15,7 +15,10 @@ import (
 type RoomUse struct {
 	Starved       []Starved // in no order
 	FirstRoundEnd uint64    // by the ledger's clock, of the first round that was granted anything
-	AskedSize     bool      // so it may have held back without a refusal
+
+	// Noticed says that the program was refused, or told the card's size: in the scope, or before or
+	// beside it in a room around it. It may then have held back, without any site that starves.
+	Noticed bool
 
 	// Stranded is, by device, the rest of the scope's slabs that its live blocks lie in, and so keep taken.
 	// It is nil unless a site starved.
@@ -66,10 +69,13 @@ func noteShort(o ownership, c *Call, short int64) {
 	}
 }
 
-// noteAskedSize tells them that it was told the size of a smaller card.
-func noteAskedSize(o ownership) {
+// noteNoticed tells them, and the rooms around the call, that the program has learned of a smaller card.
+func noteNoticed(o ownership, around []*Room) {
 	for s := range o.scope.outward {
-		s.usage.Room.AskedSize = true
+		s.usage.Room.Noticed = true
+	}
+	for _, r := range around {
+		r.noticed = true
 	}
 }
 
@@ -100,6 +106,9 @@ func (l *Ledger) nextRound(s *Scope) {
 func (l *Ledger) closeGrants(s *Scope) {
 	l.nextRound(s)
 	use := &s.usage.Room
+	for _, r := range l.rooms {
+		use.Noticed = use.Noticed || r.noticed && s.Within(r.scope)
+	}
 	for at, g := range s.grants.byKey {
 		if g.starvedBy > 0 {
 			use.Starved = append(use.Starved, Starved{at.site, int(at.device), g.starvedBy})

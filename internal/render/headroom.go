@@ -47,8 +47,8 @@ func (n *noteList) headroom() {
 // filledRoom is also for a check inside another's Headroom.
 func (n *noteList) filledRoom() {
 	if n.verdict.MayHaveFilledRoom() && !n.verdict.HasDoubt(doubt.Starved) {
-		n.add("what is kept may have left too little room for more, so the runs cannot show that it has stopped growing; " +
-			"a check without Headroom would")
+		n.add("what is still alive may have left too little room for more, so the runs cannot show that it has " +
+			"stopped growing; a check without Headroom would")
 	}
 }
 

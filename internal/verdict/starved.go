@@ -93,19 +93,19 @@ func (v *Verdict) roomKept(holdings []ledger.Holding) map[int]int64 {
 }
 
 // MayHaveFilledRoom reports whether code that ran several times may have stopped leaking only for want of room.
-// Code that asks how much is free stops without a refusal, and at whatever margin it likes.
+// Code that has once been refused, or has asked how much is free, stops at whatever margin it likes.
 func (v *Verdict) MayHaveFilledRoom() bool {
 	o := v.Outcome
-	if !o.Warmed && o.Runs < 2 {
+	if !o.Warmed && o.Runs < 2 || v.Has(Leak) {
 		return false
 	}
-	kept := v.Alive.WithEffect(Kept)
-	for device, bytes := range v.roomKept(kept) {
-		if o.Room.AskedSize || leftLessThan(o.Headroom, device, bytes) {
+	left := v.Alive.Where(func(h Holding) bool { return h.Excuse != Ignored })
+	for device, bytes := range v.roomKept(left) {
+		if o.Room.Noticed || leftLessThan(o.Headroom, device, bytes) {
 			return true
 		}
 	}
-	return v.starvedFor(kept) != nil // also in another check's room
+	return false
 }
 
 func leftLessThan(room *outcome.Headroom, device int, bytes int64) bool {
