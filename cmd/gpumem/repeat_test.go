@@ -114,6 +114,34 @@ func TestLast(t *testing.T) { go func() { time.Sleep(late); Alloc(32) }() }`})
 		"Kept to the end, 20 B in all")
 }
 
+func TestSuspectWaitsOnlyForALineThatMayBeFreedLate(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": `package model
+import ("os"; "testing"; "time"; "github.com/gpumem/gpumem/cudaglue")
+func onGoroutine(n int64) cudaglue.Ptr { made := make(chan cudaglue.Ptr); go func() { made <- Alloc(n) }(); return <-made }
+func later(f func()) { time.AfterFunc(300 * time.Millisecond, f) }
+var count = map[string]int{}
+func run(t *testing.T) int { count[t.Name()]++; return count[t.Name()] }
+func TestCacheAndLateFree(t *testing.T) {
+	for first, i := run(t) == 1, 0; i < 2; i++ {
+		if p := onGoroutine(8); i > 0 || !first { later(func() { GPU().Free(p) }) }
+	}
+}
+func TestOneFreeIsLate(t *testing.T) {
+	switch p := onGoroutine(4); run(t) {
+	case 1:
+	case 8: later(func() { GPU().Free(p) })
+	default: GPU().Free(p)
+	}
+}
+func TestSteadyLeak(t *testing.T) {
+	if onGoroutine(2); run(t) == 8 { time.AfterFunc(450 * time.Millisecond, func() { os.WriteFile("waited", nil, 0o666) }) }
+}`})
+	p.test(findings, "", "FAIL: TestSteadyLeak", "1 with findings, 0 not", "Kept to the end, 12 B in all")
+	if _, err := os.Stat(filepath.Join(p.Dir, "waited")); err == nil {
+		t.Error("the repeat of a steady leak waited for late frees")
+	}
+}
+
 func TestLateWorkIsNotTakenForTheNextSuspects(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": `package model
 import ("os"; "sync"; "testing"; "time")

@@ -121,6 +121,8 @@ func prepare(ctx context.Context, c *command, goenv goEnv, dir string) error {
 	c.flags = append(c.flags, "-overlay="+path)
 	if c.is("c") || c.values["o"] != "" {
 		c.addLinkerFlag("-X=" + thisPackage + ".compiled=" + s.encode())
+	} else {
+		c.addLinkerFlag("-compressdwarf=false") // which takes half of the link, for a binary that nobody keeps
 	}
 	if c.is("c") {
 		return nil

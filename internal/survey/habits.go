@@ -13,11 +13,7 @@ type habits struct {
 	namesSetting  bool // it has the name of one that is read only once, when CUDA or gpumem starts
 }
 
-var (
-	setsVariable  = regexp.MustCompile(`\b(os|syscall|C)\.(Set|Unset|set|unset|put)env\b`)
-	namesVariable = regexp.MustCompile(`"(CUDA_|GPUMEM_)`)
-	namesResult   = regexp.MustCompile(`"CUDA_(ERROR|SUCCESS)`)
-)
+var setsVariable = regexp.MustCompile(`\b(os|syscall|C)\.(Set|Unset|set|unset|put)env\b`)
 
 func (b *build) habitsOfBinary(tested *goPackage) (all habits) {
 	binary := b.byPath[tested.ImportPath+".test"]
@@ -46,7 +42,9 @@ func (b *build) readHabits(p *goPackage) (h habits) {
 		has := func(word string) bool { return bytes.Contains(text, []byte(word)) }
 		h.hasCoroutines = h.hasCoroutines || has(`"iter"`) && has("Pull")
 		h.setsVariable = h.setsVariable || has("env") && setsVariable.Match(text)
-		h.namesSetting = h.namesSetting || len(namesVariable.FindAll(text, -1)) > len(namesResult.FindAll(text, -1))
+		count := func(word string) int { return bytes.Count(text, []byte(word)) }
+		results := count(`"CUDA_ERROR`) + count(`"CUDA_SUCCESS`)
+		h.namesSetting = h.namesSetting || has(`"GPUMEM_`) || count(`"CUDA_`) > results
 		return false
 	})
 	return h

@@ -40,7 +40,8 @@ type suspect struct {
 	Most      int           // runs
 	Took      time.Duration // in the run
 	Lines     []string      // of the leftovers that may be its own
-	MayLeak   bool          // some of those are not a library's own
+	NeverLate []string      // those that are surely its own, unless the run saw any free of its come late
+	MayLeak   bool          // some are not a library's own
 	AboutPeak bool          // its peak is in question
 	Wait      time.Duration // after each run, for a leftover that came after the test's end
 	SkippedAt string        // in the run
@@ -87,6 +88,7 @@ type testRecord struct {
 	Result          result     // so far
 	Fallback        *judgement // of what it left, for when no repeat tells more; nil if there is nothing to say
 	Grew            bool       // in gauge mode, it may have left something
+	FreedLate       bool       // after its end, a goroutine that is no test's freed something of its
 	Peak            peak
 }
 

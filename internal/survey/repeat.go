@@ -287,11 +287,12 @@ func (s *suspectRuns) conclude(plan check.Plan) {
 	}
 }
 
-// awaitLateFrees is for a line that may only be freed late. One that the run left, on the test's own stack, is not.
+// awaitLateFrees is for a line that may only be freed late. The run has waited once for all suspects,
+// so none waits again for a line that it left then, and to which each run here has added.
 func (s *suspectRuns) awaitLateFrees(plan check.Plan) {
 	inDoubt := func() bool {
 		for name, line := range s.leaking() {
-			if line.sample.Site.Root != goruntime.TestRoot || !slices.Contains(s.Lines, name) {
+			if !slices.Contains(s.NeverLate, name) || !line.rate().InEveryRun {
 				return true
 			}
 		}

@@ -56,6 +56,9 @@ func (s *supervisor) suspectsOf(e *ending, file baseline.File) map[int]*suspect 
 				sus := s.suspectIn(suspects, e, test)
 				sus.Lines = appendNew(sus.Lines, l.Line)
 				sus.MayLeak = sus.MayLeak || l.Fate == suspected
+				if l.Sure && l.Fate == suspected && !e.Tests[test].FreedLate {
+					sus.NeverLate = appendNew(sus.NeverLate, l.Line)
+				}
 			}
 		}
 	}
