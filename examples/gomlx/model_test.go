@@ -19,7 +19,7 @@ const tensorBytes = 4 * gpumemtest.MiB
 
 var backend backends.Backend
 
-func newBackend(t *testing.T, options pjrt.NamedValuesMap) backends.Backend {
+func newBackend(t testing.TB, options pjrt.NamedValuesMap) backends.Backend {
 	plugin := os.Getenv("XLA_PLUGIN")
 	if plugin == "" {
 		t.Skip("set XLA_PLUGIN to the path of XLA's CUDA plugin")
@@ -137,4 +137,28 @@ func TestLeakedBackendsAreCaught(t *testing.T) {
 func TestBrokenBudgetIsCaught(t *testing.T) {
 	model := newModel(t)
 	caught(t, func() { predictAndFree(model) }, "MaxPeak is 1 MiB", gpumemtest.MaxPeak(gpumemtest.MiB))
+}
+
+// BenchmarkStep is a step of gradient descent on a small layer. Compare a run with CHECK=1 to one without.
+func BenchmarkStep(b *testing.B) {
+	if os.Getenv("CHECK") != "" {
+		gpumemtest.Check(b)
+	}
+	own := newBackend(b, small)
+	defer own.Finalize()
+	descend := graph.MustNewExec(own, func(weights *graph.Node) *graph.Node {
+		loss := graph.ReduceAllMean(graph.Sigmoid(graph.MatMul(graph.OnesLike(weights), weights)))
+		return graph.Sub(weights, graph.Gradient(loss, weights)[0])
+	})
+	defer descend.Finalize()
+	weights := tensors.FromScalarAndDimensions(float32(0.01), 128, 128)
+	step := func() {
+		defer weights.MustFinalizeAll()
+		weights = descend.MustExec1(weights)
+	}
+	step() // it compiles
+	for b.Loop() {
+		step()
+	}
+	weights.MustFinalizeAll()
 }

@@ -22,7 +22,7 @@ var start = sync.OnceValue(func() error {
 })
 
 // modelFile starts llama.cpp, and returns the model's path.
-func modelFile(t *testing.T) string {
+func modelFile(t testing.TB) string {
 	file := os.Getenv("YZMA_TEST_MODEL")
 	if file == "" {
 		t.Skip("set YZMA_LIB to the folder of llama.cpp's libraries, and YZMA_TEST_MODEL to a GGUF file")
@@ -34,7 +34,7 @@ func modelFile(t *testing.T) string {
 }
 
 // loadModel returns a model that lasts until the test's end.
-func loadModel(t *testing.T) llama.Model {
+func loadModel(t testing.TB) llama.Model {
 	model, err := llama.ModelLoadFromFile(modelFile(t), llama.ModelDefaultParams())
 	if err != nil {
 		t.Fatal(err)
@@ -44,11 +44,11 @@ func loadModel(t *testing.T) llama.Model {
 }
 
 type chat struct {
-	t       *testing.T
+	t       testing.TB
 	context llama.Context
 }
 
-func newChat(t *testing.T, model llama.Model) chat {
+func newChat(t testing.TB, model llama.Model) chat {
 	params := llama.ContextDefaultParams()
 	params.NCtx = 1024
 	context, err := llama.InitFromModel(model, params)
@@ -143,4 +143,20 @@ func TestBrokenBudgetIsCaught(t *testing.T) {
 	defer c.close()
 	caught(t, func() { c.answer(500) }, []string{"MaxPeak is 1 KiB", "ggml pool", "llama.chat.decode"},
 		gpumemtest.Warmup(1), gpumemtest.MaxPeak(gpumemtest.KiB))
+}
+
+// BenchmarkToken decodes one token at a time. Compare a run with CHECK=1 to one without.
+func BenchmarkToken(b *testing.B) {
+	if os.Getenv("CHECK") != "" {
+		gpumemtest.Check(b)
+	}
+	c := newChat(b, loadModel(b))
+	defer c.close()
+	c.answer(1)
+	for tokens := 1; b.Loop(); tokens++ {
+		if tokens%1000 == 0 {
+			c.answer(1) // the context is full
+		}
+		c.decode(1)
+	}
 }
