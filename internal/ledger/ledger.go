@@ -170,7 +170,10 @@ type Freed struct {
 	origin *Scope
 }
 
-func freedOf(e *entry) Freed { return Freed{e.kind, e.size, e.tick, int(e.device), e.seq, e.origin} }
+func (f *Freed) setTo(e *entry) {
+	f.Kind, f.Size, f.Tick, f.Device = e.kind, e.size, e.tick, int(e.device)
+	f.seq, f.origin = e.seq, e.origin
+}
 
 // WasKnown reports whether there was such an entry.
 func (f Freed) WasKnown() bool { return f.seq != 0 }
@@ -191,7 +194,7 @@ func (l *Ledger) free(kind Kind, id uintptr, tick uint64, root goruntime.Root, f
 	}
 	e := l.takeEntry(key{kind.space(), id}, tick)
 	if e != nil {
-		*freed = freedOf(e)
+		freed.setTo(e)
 		l.settle(e, root)
 	}
 }
@@ -254,7 +257,9 @@ func (l *Ledger) Teardown(c *Call) {
 	}
 	l.noteLost(c, memory, o)
 	for _, e := range memory {
-		l.makeRoom(o, freedOf(e))
+		var freed Freed
+		freed.setTo(e)
+		l.makeRoom(o, freed)
 		l.tearDown(e, c.Root)
 	}
 }

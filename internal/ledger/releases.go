@@ -24,13 +24,12 @@ func (r *releases) add(site *stack.Site, kind Kind, id uintptr) {
 	r.slots[r.count%maxReleases] = release{id, site, kind}
 }
 
-// Release is Free and NoteRelease, under one lock.
-func (l *Ledger) Release(c *Call, kind Kind, id uintptr) (freed Freed) {
+// Release is Free and NoteRelease, under one lock. It fills in freed if there is an entry.
+func (l *Ledger) Release(c *Call, kind Kind, id uintptr, freed *Freed) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.releases.add(c.Site, kind, id)
-	l.free(kind, id, c.Tick, c.Root, &freed)
-	return freed
+	l.free(kind, id, c.Tick, c.Root, freed)
 }
 
 // NoteRelease remembers the site of a call that has ended something, for LastRelease.

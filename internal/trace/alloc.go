@@ -34,11 +34,12 @@ func (t *Tracer) release(c *call) {
 
 // freeNamed settles the entry that a free names.
 func (t *Tracer) freeNamed(c *call, kind ledger.Kind, id uintptr, async bool) {
-	freed := t.ledger.Release(&c.Call, kind, id)
+	var freed ledger.Freed
+	t.ledger.Release(&c.Call, kind, id, &freed)
 	if !t.rooms.isEmpty() && id != 0 {
 		t.makeRoom(c, freed)
 	}
-	t.noteFree(freed, async)
+	t.noteFree(&freed, async)
 }
 
 // freeImplied settles an entry that goes as the result of a call, which does not name it.

@@ -60,7 +60,7 @@ func (a account) extraInPools() int64 { return a.driver.PoolUsed - a.ledger.Pool
 func (a account) taken() int64 { return a.ledger.Direct + a.driver.Reserved() }
 
 // noteFree counts a free that lags: a plain one of a pool's pointer, or any whose pool may have been destroyed.
-func (t *Tracer) noteFree(freed ledger.Freed, async bool) {
+func (t *Tracer) noteFree(freed *ledger.Freed, async bool) {
 	if freed.Kind != ledger.Pooled {
 		return
 	}

@@ -82,10 +82,13 @@ func (t *Tracer) poolDevice(c *call, address uintptr) (device int, known bool) {
 }
 
 func (t *Tracer) allocateAsync(c *call) {
-	s := step{op: stepAlloc, kind: ledger.Pooled, id: c.made(), bytes: int64(c.arg(size)), device: streamsDevice}
-	if s.id == 0 {
-		return // an allocation of no bytes
+	id, bytes := c.made(), int64(c.arg(size))
+	isPlain := !c.has(other) && !t.capturing()
+	if isPlain || id == 0 { // 0 is an allocation of no bytes
+		t.record(c, ledger.Pooled, id, bytes)
+		return
 	}
+	s := step{op: stepAlloc, kind: ledger.Pooled, id: id, bytes: bytes, device: streamsDevice}
 	if c.has(other) { // it names its pool
 		device, known := t.poolDevice(c, s.id)
 		if known && device < 0 {

@@ -76,7 +76,7 @@ static SELDOM void announce(const gpumem_stack *stack) {
 // Is hand_over, for the stack of this moment.
 static INLINED int deliver(gpumem_event *e, const gpumem_function *f) {
 	int shows_stack = may_show_stack(e, f);
-	gpumem_stack stack = gpumem_current_stack(shows_stack);
+	gpumem_stack stack = gpumem_current_stack(shows_stack, e->id);
 	if (stopped) return 0; // the walk has found exit on the stack
 	if (f && stack.unannounced) announce(&stack);
 	if (shows_stack || !stack.may_enter_go) e->stack = stack.id;
@@ -101,7 +101,7 @@ static gpumem_event event_of(uint32_t id, const gpumem_cupti_call *c) {
 // This is the last moment at which Go can query the driver about the handles in the backlog.
 static SELDOM void before_handles_end(void) {
 	if (gpumem_has_backlog()) {
-		gpumem_stack stack = gpumem_current_stack(0);
+		gpumem_stack stack = gpumem_current_stack(0, 0);
 		if (stack.may_enter_go && !stopped) gpumemCatchUp();
 	}
 	gpumem_announce_ending();

@@ -219,7 +219,7 @@ gpumem_go_call gpumem_learn_go_call(uintptr_t record);
 void gpumem_set_record_offsets(uintptr_t id, uintptr_t nocallback);
 void gpumem_copy_record(uintptr_t record, unsigned char *to, size_t bytes);
 void gpumem_copy_record_nocallback(uintptr_t record, unsigned char *to, size_t bytes);
-gpumem_stack gpumem_current_stack(int shown);
+gpumem_stack gpumem_current_stack(int shown, uint32_t kind);
 gpumem_frame gpumem_outermost_frame(uintptr_t id);
 uintptr_t gpumem_find_file(uintptr_t address);
 void gpumem_mark_announced(gpumem_file *file);

@@ -3,6 +3,7 @@
 // C stacks. Unwinding takes microseconds, so each stack is unwound once and put in a
 // tree, along with where its return addresses lie. A return address fixes the size of
 // the next frame, so a later call can follow the tree by reading just those places.
+// Even that misses the processor's cache at every frame, so a call first tries a guess.
 //
 // The end of the stack also tells whether the thread may enter Go: only if a goroutine is
 // calling C on this very stack. A native thread, a thread's destructors and a fiber end elsewhere.
@@ -37,7 +38,22 @@ struct node {
 	int may_unload;         // the file of this frame or of an inner one
 	atomic_int end;
 	uintptr_t go_frame; // the offset of Go's frame, if the stack ends there
+	struct path *_Atomic path; // if the stack ends here, and has come again
 };
+
+// A path is the places and the return addresses of a whole stack, side by side. It is never freed either.
+struct path {
+	const struct node *tree;
+	struct node *outermost;
+	int depth;
+	struct {
+		uintptr_t offset, pc;
+	} frames[]; // the outermost first
+};
+
+// The guess is the stack that last came with the same kind of event, and was as deep in bytes.
+enum { GUESS_BITS = 10, MAX_PATH_BYTES = 16 << 20 };
+static struct path *_Atomic guesses[1 << GUESS_BITS];
 
 static pthread_mutex_t growing = PTHREAD_MUTEX_INITIALIZER;
 static struct node *_Atomic root; // a new one whenever a file that the tree names is unloaded
@@ -175,6 +191,44 @@ static READS_FRAMES struct node *look_up(const struct node *tree, uintptr_t base
 	return NULL;
 }
 
+// Under the lock. Returns null if there is no room.
+static struct path *new_path(const struct node *tree, struct node *outermost) {
+	static size_t all_bytes;
+	int depth = 0;
+	for (const struct node *n = outermost; n != tree; n = n->parent) depth++;
+	size_t bytes = sizeof(struct path) + depth * sizeof outermost->path->frames[0];
+	struct path *p = all_bytes < MAX_PATH_BYTES ? malloc(bytes) : NULL;
+	if (!p) return NULL;
+	all_bytes += bytes;
+	*p = (struct path){.tree = tree, .outermost = outermost, .depth = depth};
+	const struct node *n = outermost;
+	for (int i = 0; i < depth; i++, n = n->parent) {
+		p->frames[i].offset = n->offset;
+		p->frames[i].pc = n->pc;
+	}
+	return p;
+}
+
+// Is look_up, after a wrong guess. It makes the stack the next one.
+static APART struct node *look_up_for(struct path *_Atomic *guess, struct node *tree, uintptr_t base, uintptr_t room) {
+	struct node *n = look_up(tree, base, room);
+	if (!n) return NULL;
+	if (!n->path && pthread_mutex_trylock(&growing) == 0) {
+		if (!n->path) n->path = new_path(tree, n);
+		pthread_mutex_unlock(&growing);
+	}
+	atomic_store_explicit(guess, n->path, memory_order_release);
+	return n;
+}
+
+// Inner frames lie lower, so the outermost alone can be out of the room.
+static READS_FRAMES int is_right(const struct path *guess, const struct node *tree, uintptr_t base, uintptr_t room) {
+	if (!guess || guess->tree != tree || guess->frames[0].offset >= room) return 0;
+	for (int i = 0; i < guess->depth; i++)
+		if (*(uintptr_t *)(base + guess->frames[i].offset) != guess->frames[i].pc) return 0;
+	return 1;
+}
+
 // This takes a lock of the loader's, so it is left out where it can be.
 static APART void notice_unloads(void) {
 	uint64_t now = gpumem_unloads();
@@ -227,11 +281,14 @@ static APART READS_FRAMES int has_go_pc(uintptr_t base, uintptr_t room) {
 }
 
 // shown says that a report may show the stack, which must then name no file that has been unloaded.
-__attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int shown) {
+// kind is any number that tells the caller's events apart.
+__attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int shown, uint32_t kind) {
 	uintptr_t base = (uintptr_t)__builtin_frame_address(0);
 	uintptr_t room = room_above(base);
 	struct node *tree = root;
-	struct node *n = look_up(tree, base, room);
+	struct path *_Atomic *slot = &guesses[((uint32_t)room + (kind << 20)) * 0x9e3779b9u >> (32 - GUESS_BITS)];
+	const struct path *guess = *slot;
+	struct node *n = is_right(guess, tree, base, room) ? guess->outermost : look_up_for(slot, tree, base, room);
 	struct node spare;
 	spare.with_pool = NULL;
 	if (shown && (!n || n->may_unload)) notice_unloads();
