@@ -66,6 +66,31 @@ func TestBaseline(t *testing.T) {
 	run("SIZE=1024 GPUMEM_UPDATE=1", false, "gpumem.baseline:1: this is a merge conflict")
 }
 
+func TestEachOfManyChecksIsRecorded(t *testing.T) {
+	const checks = 101 // so many that the last records wait to be written
+	if kind := os.Getenv("KIND"); kind != "" {
+		cudatest.Open(t)
+		var tb testing.TB = t
+		if kind == "unknown" {
+			tb = struct{ hiddenTB }{t}
+		}
+		for range checks {
+			gpumemtest.Run(tb, func() {}, gpumemtest.Baseline())
+		}
+		return
+	}
+	t.Parallel()
+	for _, kind := range []string{"test", "unknown"} {
+		cmd := cudatest.Command(t.Context(), t, want{Env: []string{"KIND=" + kind, "GPUMEM_UPDATE=1"}})
+		cmd.Dir = t.TempDir()
+		cudatest.Must(cmd.Output())
+		equal(t, kind+" records", len(cudatest.Must((&baseline.Store{Dir: cmd.Dir}).Read())), checks)
+	}
+}
+
+// hiddenTB is not exported, so gpumem cannot find the test behind it.
+type hiddenTB testing.TB
+
 func TestBaselineStaysInItsPackageAfterChdir(t *testing.T) {
 	if elsewhere := os.Getenv("ELSEWHERE"); elsewhere != "" {
 		t.Chdir(elsewhere)

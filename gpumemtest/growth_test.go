@@ -1,7 +1,10 @@
 package gpumemtest_test
 
 import (
+	"context"
+	"runtime/pprof"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,18 +31,77 @@ type cleanups struct {
 func (c *cleanups) Cleanup(f func()) { c.all = append(c.all, f) }
 func (*cleanups) Log(...any)         {}
 
+// onStack calls f on a stack that differs for each number.
+func onStack(number int, f func()) {
+	switch {
+	case number == 0:
+		f()
+	case number%2 == 0:
+		onStack(number/2, f)
+	default:
+		func() { onStack(number/2, f) }()
+	}
+}
+
+// slabsThenBlocks is a pool that takes all its slabs at once.
+func slabsThenBlocks(g *cudatest.GPU, n int) {
+	pool, slabs := gpumemtest.NewPool("eager"), make([]uintptr, n)
+	for i := range slabs {
+		slabs[i] = g.Alloc(256)
+	}
+	for _, slab := range slabs {
+		pool.Alloc(slab, 16)
+		pool.Free(slab)
+		g.Free(slab)
+	}
+}
+
 // BenchmarkGrowth reports how much longer ten times the work takes.
 func BenchmarkGrowth(b *testing.B) {
 	g := cudatest.Open(b)
 	g.Buffer(1)
 	shared, pair := sharedWorker(b), func() { g.Free(g.Alloc(1)) }
+	pairs := func() {
+		for range 10 {
+			pair()
+		}
+	}
+	pool := gpumemtest.NewPool("pool")
+	// besideSlabs calls f while there are n slabs, with a block in each.
+	besideSlabs := func(n int, f func()) {
+		slabs := make([]uintptr, n)
+		for i := range slabs {
+			slabs[i] = g.Alloc(256)
+			pool.Alloc(slabs[i], 16)
+		}
+		f()
+		for _, slab := range slabs {
+			pool.Free(slab)
+			g.Free(slab)
+		}
+	}
 	for _, c := range []struct {
 		name string
 		n    int
 		work func(n int)
 	}{
 		{"open-checks", 1000, func(n int) { together(n, func() { shared(pair) }) }},
+		{"busy-checks", 500, func(n int) { together(n, pairs) }},
+		{"headroom-checks", 100, func(n int) { together(n, pairs, gpumemtest.Headroom(gpumemtest.MiB)) }},
 		{"leaking-checks", 100, func(n int) { together(n, func() { g.Alloc(1) }, gpumemtest.Grace(0)) }},
+		{"owners", 500, func(n int) { // they share a worker, and a tenth of them leak
+			var started atomic.Int64
+			together(n, func() {
+				mine, leaks := gpumemtest.Context(b), started.Add(1)%10 == 0
+				for i := range 10 {
+					job := pair
+					if leaks && i == 0 {
+						job = func() { g.Buffer(1) }
+					}
+					shared(func() { pprof.Do(mine, pprof.Labels(), func(context.Context) { job() }) })
+				}
+			}, gpumemtest.Grace(0))
+		}},
 		{"nested-checks", 1000, func(n int) {
 			t := &cleanups{TB: b}
 			for range n {
@@ -52,6 +114,23 @@ func BenchmarkGrowth(b *testing.B) {
 			}
 		}},
 		{"stack-depth", 10_000, func(n int) { recurse(n, pair) }},
+		{"slabs", 10_000, func(n int) { measure(b, func() { besideSlabs(n, func() {}) }) }},
+		{"slabs-before-their-blocks", 10_000, func(n int) { measure(b, func() { slabsThenBlocks(g, n) }) }},
+		{"runs-beside-blocks", 100, func(n int) {
+			besideSlabs(100*n, func() {
+				for range n {
+					measure(b, pair, gpumemtest.Runs(3))
+				}
+			})
+		}},
+		{"kept-sites", 400, func(n int) {
+			warm := sync.OnceFunc(func() {
+				for i := range n {
+					onStack(i, func() { g.Buffer(1) })
+				}
+			})
+			measure(b, warm, gpumemtest.Warmup(1), gpumemtest.Runs(3), gpumemtest.Headroom(gpumemtest.MiB))
+		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			timed := func(n int) time.Duration {

@@ -28,27 +28,28 @@ type Call struct {
 
 // Ledger is safe for concurrent use. Its zero value is not ready: use New.
 type Ledger struct {
-	mu    sync.Mutex
-	clock uint64 // counts events, and the openings of scopes
+	// Each event changes these. Side by side, they go from one processor to the next in one piece.
+	mu     sync.Mutex
+	clock  uint64 // counts events, and the openings of scopes
+	frees  uint64
+	spares spares
+	callers
+	releases releases
 
 	live      [kinds]index     // by the kind's space
 	displaced map[key][]*entry // entries whose id came back before their free returned, oldest first
 	unmatched []*FailedFree    // the latest that matched no entry
-	spares    spares
 
-	held       []Held // the host's, then each device's
-	frees      uint64
+	held       []Held       // the host's, then each device's
 	collecting int          // how many scopes are collecting garbage
 	openScopes atomic.Int32 // the one field that is read without the lock
 
 	scopes
-	callers
 	sharing
 	places
 	pools
 	recording
 	shrinking
-	releases releases
 }
 
 type key struct {
@@ -183,28 +184,25 @@ func (f Freed) WasKnown() bool { return f.seq != 0 }
 func (l *Ledger) Free(kind Kind, id uintptr, tick uint64, root goruntime.Root) (freed Freed) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.free(kind, id, tick, root, &freed)
-	return freed
-}
-
-// free fills in freed if there is an entry.
-func (l *Ledger) free(kind Kind, id uintptr, tick uint64, root goruntime.Root, freed *Freed) {
-	if kind == Stream {
-		l.streamEnded(id)
-	}
-	e := l.takeEntry(key{kind.space(), id}, tick)
-	if e != nil {
+	if e := l.takeEntry(kind, id, tick); e != nil {
 		freed.setTo(e)
 		l.settle(e, root)
 	}
+	return freed
 }
 
-// takeEntry takes the newest entry of this id that is no newer than tick out of the index, or returns nil.
-func (l *Ledger) takeEntry(k key, tick uint64) *entry {
-	if e := l.find(k.space, k.id); e != nil && e.tick <= tick {
-		l.live[k.space].remove(e)
+// takeEntry begins a free. It takes the newest entry of this id that is no newer than tick out of the index.
+// It returns nil if there is none.
+func (l *Ledger) takeEntry(kind Kind, id uintptr, tick uint64) *entry {
+	if kind == Stream {
+		l.streamEnded(id)
+	}
+	live := &l.live[kind.space()]
+	if e := live.get(ofDriver, id); e != nil && e.tick <= tick {
+		live.remove(e)
 		return e
 	}
+	k := key{kind.space(), id}
 	for _, e := range slices.Backward(l.displaced[k]) {
 		if e.tick <= tick {
 			removeFrom(l.displaced, k, e)

@@ -234,8 +234,11 @@ func (l *Ledger) ownerByStream(stream uintptr, home home) (o ownership, named bo
 // ownerOfWorker is for a goroutine or native thread that may work for any test.
 func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership, decided bool) {
 	l.notePauses(c.Time)
-	id := groupID{goroutine: c.Goroutine, home: home}
 	private := c.InTestLiteral && home != l.root
+	if l.runsAlone(home) { // as is usual, and then the rest of this function would come to the same
+		return ownership{scope: home, mayBeLeftOut: l.takingNoStrays > 0 && !private}, true
+	}
+	id := groupID{goroutine: c.Goroutine, home: home}
 	if handle := l.tellingHandle(home, private, stream, l.find(Context, c.Context)); handle != nil {
 		id = groupID{handle: handle.seq, home: handle.origin.nearest()}
 		private = false
@@ -265,6 +268,11 @@ func (l *Ledger) ownerOfWorker(c *Call, home *Scope, stream *entry) (o ownership
 	}
 	o.group = l.groupFor(id, &c.Who)
 	return o, true
+}
+
+// runsAlone reports whether all open scopes are s or around it, and no other test may be running.
+func (l *Ledger) runsAlone(s *Scope) bool {
+	return l.chainEnd == s && len(s.inner) == 0 && l.detached == 0 && s.parallelDepth() == 0
 }
 
 // tellingHandle returns the first of a call's handles whose maker says more about the work than its goroutine's home:

@@ -43,11 +43,13 @@ func (l *Ledger) notePauses(time int64) {
 			l.detach(s)
 			l.setPaused(s, true)
 			s.detached = true
+			l.detached++
 		case phase != goruntime.Paused && s.detached: // it has gone on, or this call is from before its pause
 			l.attach(s)
 			l.setPaused(s, false)
 			l.overlapOthers(s)
 			s.detached = false
+			l.detached--
 		}
 		return phase == goruntime.Unpausable
 	})

@@ -29,7 +29,10 @@ func (l *Ledger) Release(c *Call, kind Kind, id uintptr, freed *Freed) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.releases.add(c.Site, kind, id)
-	l.free(kind, id, c.Tick, c.Root, freed)
+	if e := l.takeEntry(kind, id, c.Tick); e != nil {
+		freed.setTo(e)
+		l.settle(e, c.Root)
+	}
 }
 
 // NoteRelease remembers the site of a call that has ended something, for LastRelease.

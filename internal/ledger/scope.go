@@ -44,6 +44,7 @@ type scopes struct {
 	watchingOverlap []*Scope
 	everOpened      uint64
 	warming         int // how many of them are warming up,
+	detached        int // are detached,
 	takingNoStrays  int // and take no strays
 	withManyRuns    []*Scope
 	limitingPinned  []*Scope
@@ -177,7 +178,9 @@ func (l *Ledger) unregister(s *Scope) (closed *state) {
 		l.forgetGroups()
 	}
 
-	if !s.detached {
+	if s.detached {
+		l.detached--
+	} else {
 		l.detach(s)
 	}
 	orphans := s.inner

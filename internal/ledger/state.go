@@ -20,6 +20,7 @@ type state struct {
 
 	entries    list
 	settled    uint64 // how many of them, and of inner scopes', have been freed
+	recent     window
 	warmFrees  warmFrees
 	collecting bool
 	collected  []finalizedEntry // freed since it began collecting
@@ -30,7 +31,6 @@ type state struct {
 	othersShared Counts // shared work that is not, in the runs that have ended
 	runShared    Tally  // and in this run
 
-	recent           window
 	run              Tally // of this run so far
 	onDevice, pinned level
 
@@ -113,6 +113,13 @@ const maxSites = 1 << 14
 var otherSites = stack.NewSite("", goruntime.Frame{Function: "(call sites past the limit, merged)"})
 
 func (s *state) siteRow(site *stack.Site) *SiteUse {
+	if s.sites.last != nil && s.sites.lastKey == site {
+		return s.sites.last
+	}
+	return s.otherSiteRow(site)
+}
+
+func (s *state) otherSiteRow(site *stack.Site) *SiteUse {
 	if len(s.sites.byKey) >= maxSites && s.sites.byKey[site] == nil {
 		site = otherSites
 	}

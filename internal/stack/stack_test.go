@@ -1,6 +1,8 @@
 package stack
 
 import (
+	"context"
+	"runtime/pprof"
 	"slices"
 	"sync"
 	"testing"
@@ -105,6 +107,44 @@ func TestNameStandsOnlyForItsOwnLibrary(t *testing.T) {
 	} {
 		if got := namesLibrary(c.name, c.file); got != c.want {
 			t.Errorf("%s stands for %s: %t", c.name, c.file, got)
+		}
+	}
+}
+
+func TestMeIsExplicitOnlyBeneathDo(t *testing.T) {
+	defer goruntime.SetLabel("inherited")()
+	var inherited, beneath, after Who
+	var done sync.WaitGroup
+	done.Go(func() {
+		inherited = Me()
+		given := goruntime.WithLabel(t.Context(), "given")
+		pprof.Do(given, pprof.Labels(), func(context.Context) { beneath = Me() })
+		after = Me()
+	})
+	done.Wait()
+	for i, c := range []struct {
+		who      Who
+		label    string
+		explicit bool
+	}{{inherited, "inherited", false}, {beneath, "given", true}, {after, "given", false}} {
+		if c.who.Label != c.label || c.who.Explicit != c.explicit || !c.who.InTestLiteral {
+			t.Errorf("call %d is by %+v", i, c.who)
+		}
+	}
+}
+
+func TestOneStackHasASiteForEachFunctionAndNativeStack(t *testing.T) {
+	var sites []*Site
+	for range 2 {
+		for _, api := range []string{"alloc", "free"} {
+			for id := range uintptr(2) {
+				sites = append(sites, here(api, Native{ID: id, Resolve: func(uintptr) []Address { return nil }}, false))
+			}
+		}
+	}
+	for i, site := range sites {
+		if first := slices.Index(sites, site); first != i%4 {
+			t.Errorf("call %d has the site of call %d", i, first)
 		}
 	}
 }

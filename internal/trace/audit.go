@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/doubt"
@@ -86,7 +85,7 @@ func (t *Tracer) audit(closing bool) *audit {
 		latest = &t.lastClosing
 	}
 	begunBefore := t.auditsBegun.Load()
-	admitted := auditor.enter(time.Second)
+	admitted := auditor.enter()
 	if admitted {
 		defer auditor.leave()
 	}

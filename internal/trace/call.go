@@ -3,6 +3,7 @@ package trace
 import (
 	"github.com/gpumem/gpumem/internal/cuda"
 	"github.com/gpumem/gpumem/internal/ledger"
+	"github.com/gpumem/gpumem/internal/stack"
 	"github.com/gpumem/gpumem/internal/trace/hook"
 )
 
@@ -10,6 +11,7 @@ import (
 type call struct {
 	ledger.Call
 	row      *row
+	place    *stack.Site // its Site, before a delegation or an asker adds to that; nil until findPlace
 	result   int
 	injected bool
 	queued   bool

@@ -11,11 +11,12 @@ import (
 func (c *call) findPlace() {
 	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames, Whole: c.nativeThread}
 	if c.queued {
-		c.Site = stack.OffGo(c.row.api, native)
-		return
+		c.place = stack.OffGo(c.row.api, native)
+	} else {
+		c.place = stack.Here(c.row.api, native)
+		c.Root = c.place.Root
 	}
-	c.Site = stack.Here(c.row.api, native)
-	c.Root = c.Site.Root
+	c.Site = c.place
 }
 
 // findCaller fills in who is calling. A queued call came with all that can be known of that.
@@ -28,8 +29,10 @@ func (c *call) findCaller() {
 
 // findSite is findCaller, with the place of the call.
 func (c *call) findSite() {
-	c.findPlace()
-	c.identified = true
+	if c.place == nil {
+		c.findPlace()
+	}
+	c.Site, c.identified = c.place, true
 	if !c.queued {
 		c.SetAt(c.Site)
 	}
@@ -65,13 +68,4 @@ func (t *Tracer) locate(c *call) {
 	} else {
 		c.Context = 0
 	}
-}
-
-// identifyFree fills in all that a release needs: its site, and what the calling goroutine is for.
-func (t *Tracer) identifyFree(c *call) {
-	if !t.delegations.isEmpty() {
-		t.identify(c)
-		return
-	}
-	c.findPlace()
 }

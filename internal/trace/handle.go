@@ -39,6 +39,9 @@ func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	if c.row.action == beginCapture {
 		defer hook.Captures.Lower() // the callback raised it, so that no event is dropped before we know of the capture
 	}
+	if c.row.needsPlace {
+		c.findPlace() // this early, there are the fewest frames of ours to walk past
+	}
 	t.returned(&c)
 	if !t.rooms.isEmpty() && c.row.flags()&hook.Fallible != 0 {
 		t.ledger.Unclaim(c.Thread)
@@ -96,8 +99,8 @@ func (t *Tracer) returned(c *call) {
 		t.failed(c)
 		return
 	}
-	if c.row.releases {
-		t.identifyFree(c)
+	if c.row.releases && !t.delegations.isEmpty() { // or else its site is all that it needs
+		t.identify(c)
 	}
 	switch c.row.action {
 	case allocate:
@@ -115,7 +118,11 @@ func (t *Tracer) returned(c *call) {
 	case release:
 		t.release(c)
 	case releaseAsync:
-		t.releaseAsync(c)
+		if t.capturing() {
+			t.submit(c, &step{op: stepFree, id: c.arg(handle)})
+		} else {
+			t.freeNamed(c, ledger.Plain, c.arg(handle), true)
+		}
 	case create:
 		t.create(c)
 	case createPool:

@@ -100,11 +100,3 @@ func (t *Tracer) allocateAsync(c *call) {
 	t.identify(c)
 	t.submit(c, &s)
 }
-
-func (t *Tracer) releaseAsync(c *call) {
-	if t.capturing() {
-		t.submit(c, &step{op: stepFree, id: c.arg(handle)})
-	} else {
-		t.freeNamed(c, ledger.Plain, c.arg(handle), true)
-	}
-}

@@ -12,7 +12,7 @@ import (
 // visit calls f for each of the contexts that still lives, inside the gate: meanwhile no capture
 // begins, and no context or pool ends. f's driver calls are not traced, and its queries harm no capture.
 func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) (busy *doubt.Doubt) {
-	admitted := visitors.enter(10 * time.Second)
+	admitted := visitors.enter()
 	if admitted {
 		defer visitors.leave()
 	}
@@ -46,7 +46,8 @@ type places chan struct{}
 
 // enter reports whether it took a place in time. Those inside may be waiting
 // for a kernel that waits for the caller, who must then go ahead without one.
-func (p places) enter(patience time.Duration) (admitted bool) {
+func (p places) enter() (admitted bool) {
+	const patience = 10 * time.Second
 	select {
 	case p <- struct{}{}:
 		return true // with no timer, which would cost every check an allocation

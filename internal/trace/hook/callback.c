@@ -4,6 +4,7 @@
 // the return is an event. It goes straight into Go where that is safe, and else into the queue.
 
 #include "hook.h"
+#include "tuning.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,7 +14,8 @@
 
 static gpumem_function functions[GPUMEM_IDS];
 static atomic_int switches[GPUMEM_SWITCHES], stopped;
-static _Atomic uint64_t ticks, heartbeats;
+static _Atomic uint64_t heartbeats;
+static gpumem_busy_count ticks;
 
 static __thread int mode;
 static __thread int loading;    // the thread is in a call that loads a module
@@ -94,7 +96,6 @@ static gpumem_event event_of(uint32_t id, const gpumem_cupti_call *c) {
 		.id = id,
 		.params = (uintptr_t)c->params,
 		.context = c->context,
-		.in_pool_call = gpumem_in_pool_call(),
 	};
 }
 
@@ -138,15 +139,15 @@ static APART void enter(uint32_t id, const gpumem_function *f, const gpumem_cupt
 	open_calls++;
 	if (flags & EXCLUSIVE) enter_exclusive(flags);
 	if (flags & GPUMEM_MOVES_POOLS) gpumem_pool_call_enter();
-	*c->correlation = (flags & GPUMEM_RELEASES) ? ticks : 0;
+	*c->correlation = (flags & GPUMEM_RELEASES) ? ticks.n : 0;
 	if (switches[GPUMEM_INJECTIONS] || switches[GPUMEM_ROOMS]) ask_first(id, f, c);
 }
 
 // A release has the tick of its entry, so that it cannot end what got the same address before it returned.
 static uint64_t take_tick(unsigned flags, const gpumem_cupti_call *c) {
 	if (flags & GPUMEM_RELEASES) return *c->correlation;
-	if (flags & GPUMEM_DETAIL) return ticks; // it makes nothing, so it needs no tick of its own
-	return ++ticks;
+	if (flags & GPUMEM_DETAIL) return ticks.n; // it makes nothing, so it needs no tick of its own
+	return ++ticks.n;
 }
 
 static APART void leave(uint32_t id, const gpumem_function *f, const gpumem_cupti_call *c) {
@@ -161,6 +162,7 @@ static APART void leave(uint32_t id, const gpumem_function *f, const gpumem_cupt
 
 	gpumem_event e = event_of(id, c);
 	if (flags & GPUMEM_FALLIBLE) e.injected = finish_failure(c, f);
+	if (f->flags & GPUMEM_FALLIBLE) e.in_pool_call = gpumem_in_pool_call();
 	if (flags & GPUMEM_LAUNCHES) e.symbol = (uintptr_t)c->symbol;
 	if (flags & GPUMEM_BEGINS_CAPTURE) gpumem_move_switch(GPUMEM_CAPTURES, 1); // Go lowers it after this event
 	e.result = *c->result;

@@ -2,7 +2,7 @@
 
 package hook
 
-// #cgo CFLAGS: -fasynchronous-unwind-tables -fexceptions
+// #cgo CFLAGS: -fasynchronous-unwind-tables -fexceptions -ftls-model=initial-exec
 // #cgo LDFLAGS: -ldl -lpthread
 // #include "hook.h"
 import "C"

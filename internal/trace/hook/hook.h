@@ -6,11 +6,6 @@
 
 #include "cupti_abi.h"
 
-// These shape the code that each driver call runs, where every frame and every saved register shows in the benchmarks.
-#define SELDOM __attribute__((noinline, cold))       // few calls need it
-#define APART __attribute__((noinline))              // its caller only chooses it
-#define INLINED inline __attribute__((always_inline)) // its frame would be one more to look up
-
 enum {
 	GPUMEM_SHOWS_STACK = 1 << 0,
 	GPUMEM_RELEASES = 1 << 1,

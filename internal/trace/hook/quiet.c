@@ -4,6 +4,7 @@
 // and not the other. The calls that move pools are the program's fastest, so they pass by atomics alone.
 
 #include "hook.h"
+#include "tuning.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -12,7 +13,8 @@
 
 enum { NAP_US = 10, MAX_NAPS = 2000, PATIENCE_NS = 100000000, SECOND_NS = 1000000000 };
 
-static atomic_int audits, pool_calls;
+static atomic_int audits;
+static gpumem_busy_count pool_calls;
 static _Atomic uint64_t intrusions = 1; // by calls that would wait no longer; never 0, which stands for failure
 
 // Calls that meet an audit sleep, since thousands may. Its end admits them all, so the next audit cannot overtake them.
@@ -38,12 +40,12 @@ static int await_admission(void) {
 static SELDOM void give_way_to_audits(void) {
 	pthread_mutex_lock(&lock);
 	if (audits) {
-		pool_calls--;
+		pool_calls.n--;
 		waiting_calls++;
 		int in_time = await_admission();
 		if (!in_time) {
 			waiting_calls--;
-			pool_calls++;
+			pool_calls.n++;
 			intrusions++;
 		}
 	}
@@ -52,11 +54,11 @@ static SELDOM void give_way_to_audits(void) {
 
 // Each side counts itself before it looks for the other, so at least one sees the other.
 void gpumem_pool_call_enter(void) {
-	pool_calls++;
+	pool_calls.n++;
 	if (audits) give_way_to_audits();
 }
 
-void gpumem_pool_call_leave(void) { pool_calls--; }
+void gpumem_pool_call_leave(void) { pool_calls.n--; }
 
 // Returns the argument for gpumem_quiet_end, which must follow. It is 0 if a call would not end.
 uint64_t gpumem_quiet_begin(void) {
@@ -64,7 +66,7 @@ uint64_t gpumem_quiet_begin(void) {
 	uint64_t begun = intrusions;
 	audits++;
 	pthread_mutex_unlock(&lock);
-	for (int naps = 0; pool_calls; naps++) {
+	for (int naps = 0; pool_calls.n; naps++) {
 		if (naps == MAX_NAPS) return 0;
 		usleep(NAP_US);
 	}
@@ -77,7 +79,7 @@ int gpumem_quiet_end(uint64_t begun) {
 	int quiet = begun == intrusions;
 	audits--;
 	if (!audits && waiting_calls) {
-		pool_calls += waiting_calls;
+		pool_calls.n += waiting_calls;
 		waiting_calls = 0;
 		admissions++;
 		pthread_cond_broadcast(&admitted);

@@ -10,6 +10,7 @@
 
 #define _GNU_SOURCE
 #include "hook.h"
+#include "tuning.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -37,7 +38,7 @@ struct node {
 	gpumem_file *with_pool; // the innermost file so far that may have one
 	int may_unload;         // the file of this frame or of an inner one
 	atomic_int end;
-	uintptr_t go_frame; // the offset of Go's frame, if the stack ends there
+	uintptr_t go_frame; // the offset of the frame at which the stack ends; as a rule that is Go's
 	struct path *_Atomic path; // if the stack ends here, and has come again
 };
 
@@ -273,9 +274,9 @@ static uintptr_t room_above(uintptr_t address) {
 	return address - stack_low < stack_size ? stack_low + stack_size - address : 0;
 }
 
-// Where the unwinder cannot go on, the best sign of a call from Go is its return address, anywhere above.
-static APART READS_FRAMES int has_go_pc(uintptr_t base, uintptr_t room) {
-	for (uintptr_t at = 0; at + WORD <= room; at += WORD)
+// Where the unwinder cannot go on, the best sign of a call from Go is its return address, anywhere above that.
+static APART READS_FRAMES int has_go_pc(uintptr_t base, uintptr_t room, uintptr_t unwound) {
+	for (uintptr_t at = unwound < room ? unwound : 0; at + WORD <= room; at += WORD)
 		if (*(uintptr_t *)(base + at) == go_pc) return 1;
 	return 0;
 }
@@ -299,7 +300,7 @@ __attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int sho
 	// Entering Go beneath "#cgo nocallback" ends the program. If we cannot see that flag, any call may be one.
 	int sees_flag = nocallback_offset != 0;
 	if (n->end == CUT_SHORT) {
-		stack.may_enter_go = sees_flag && has_go_pc(base, room);
+		stack.may_enter_go = sees_flag && has_go_pc(base, room, n->go_frame);
 	} else if (n->end == IN_GO && record_offset != NOWHERE) {
 		const char *record = *(const char **)(base + n->go_frame + record_offset);
 		if (id_offset) stack.goroutine = *(const uint64_t *)(record + id_offset);

@@ -97,7 +97,7 @@ type Event struct {
 	Untraced bool // gpumem's own call caused it
 	Loading  bool // it comes from a call that Loads
 
-	InPoolCall bool // a driver call was made beneath a wrapper that hands out or takes back
+	InPoolCall bool // a Fallible call was made beneath a wrapper that hands out or takes back
 
 	// For a notice about a module.
 	Module    uint32 // CUPTI's id for it
