@@ -16,6 +16,7 @@
 //   - quiet.c: the quiet moment
 //   - ending.c: queries about handles that may have ended
 //   - detail.c: callbacks that sleep
+//   - tuning.h: what keeps the usual call short
 //   - poolfiles.c and wrapper.c: the files of known libraries, and what takes the place of their pools' functions
 //
 // All state is the process's, since CUPTI allows one subscriber.
