@@ -6,6 +6,8 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/gpumem/gpumem/gpumemtest"
@@ -207,6 +209,34 @@ func TestWhatAnUnseenPoolHeldAlreadyIsNoDoubt(t *testing.T) {
 		passes(t, measure(t, func() {
 			g.Call("cuMemFreeAsync", g.Make("cuMemAllocFromPoolAsync", 1, pool, stream), stream)
 		}))
+	})
+}
+
+func TestDriverIsAWitnessBesideBusyTests(t *testing.T) {
+	cudatest.Child(t, want{Status: "PASS"}, func(t *testing.T) {
+		g := cudatest.Open(t)
+		stream := g.Stream()
+		var stop atomic.Bool
+		var neighbours sync.WaitGroup
+		defer neighbours.Wait()
+		defer stop.Store(true)
+		for range 4 {
+			neighbours.Go(func() {
+				_, _ = gpumemtest.Measure(func() {
+					for !stop.Load() {
+						g.Call("cuMemFreeAsync", g.Make("cuMemAllocAsync", KiB, stream), stream)
+					}
+				})
+			})
+		}
+		for range 100 {
+			passes(t, measure(t, func() {}))
+		}
+		var err error
+		for try := 0; try < 20 && err == nil; try++ { // on a slow machine, a comparison may be left out
+			_, err = gpumemtest.Measure(func() { g.Source.Untraced(func() { g.Make("cuMemAllocAsync", 3, stream) }) })
+		}
+		couldNotMeasure(t, err, "3 B more than gpumem can account for")
 	})
 }
 

@@ -48,7 +48,9 @@ func TestFramesDoNotOutliveTheirLibrary(t *testing.T) {
 		library := cudatest.Must(cuda.Open(path))
 		call := startNative(t, g, library)
 		r := measure(t, func() {
-			call("native_work", 5, 0)
+			for _, tidy := range []uintptr{1, 1, 1, 0} { // by the last, the stack is a familiar one
+				call("native_work", 5, tidy)
+			}
 			libc.Invoke("dlclose", library.Handle)
 		}, gpumemtest.IgnoreLeak("libone.so"))
 		equal(t, "what "+name+" leaked", r.Leaked, gpumemtest.Bytes(i%2*5))
@@ -56,6 +58,17 @@ func TestFramesDoNotOutliveTheirLibrary(t *testing.T) {
 			fails(t, r, "native_work", "libtwo.so")
 		}
 	}
+}
+
+func TestNativeStacksOfOneDepthAreToldApart(t *testing.T) {
+	g := cudatest.Open(t)
+	call := startNative(t, g, cudatest.Build(t, "libnative.so", "cc", "-O0", "-fPIC", "testdata/native.c", "-lpthread"))
+	r := measure(t, func() {
+		for _, side := range strings.Fields("left left left right left right right right left") {
+			call("native_"+side, 1)
+		}
+	}, gpumemtest.IgnoreLeak("native_left"))
+	fails(t, r, "leaked 4 B in 4 allocations", "native_right")
 }
 
 func TestOtherModulesAreFoldedUnlessAskedFor(t *testing.T) {

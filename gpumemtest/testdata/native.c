@@ -51,3 +51,7 @@ static void work_awhile(void) {
 }
 
 int native_work_at_exit(void) { return atexit(work_awhile); }
+
+// These two reach the driver at the same depth.
+int native_left(size_t bytes) { return native_work(bytes, 0); }
+int native_right(size_t bytes) { return native_work(bytes, 0); }

@@ -118,6 +118,13 @@ func TestWhose(t *testing.T) {
 			s.openNeighbour(Config{Streams: []uintptr{stream}})
 			return Call{Who: older, Stream: stream}
 		}, Maybe},
+		"another's child, on its stream, while it is paused": {want: OwnShared, call: func(s *scene) Call {
+			s.Alloc(&Call{Who: whoIs(0), Site: site}, Stream, stream, 0)
+			s.test.paused = true
+			other, _ := s.openNeighbour(Config{})
+			s.Whose(other, &Call{Who: older})
+			return Call{Who: startedIn(other), Stream: stream}
+		}},
 		"a worker, on a stream that it made": {Config{OwnGoroutines: true}, func(s *scene) Call {
 			s.openNeighbour(Config{})
 			s.Alloc(&Call{Who: whoIs(0), Site: site}, Stream, stream, 0)
@@ -144,7 +151,7 @@ func TestHomeIsRememberedOnlyWhileItHolds(t *testing.T) {
 	expect("after it opened a scope", child, inner)
 
 	sibling := child
-	sibling.Goroutine++
+	sibling.Goroutine += uint64(len(s.knownHomes)) // so that they share a place
 	expect("for another goroutine", sibling, s.scope)
 	expect("after that goroutine", child, inner)
 	sibling.Label = inner.Label()
