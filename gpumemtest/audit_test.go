@@ -36,6 +36,12 @@ func TestDriverCorrectsABrokenModel(t *testing.T) {
 			cudatest.Contains(t, diff, "could not measure: the trace missed something")
 			passes(t, measure(t, func() {}))
 		}
+
+		_, err := gpumemtest.Measure(func() {
+			measure(t, func() {}) // its closing audit is too old for the outer check
+			unseen(func() { g.Make("cuMemAllocAsync", 5, stream) })
+		})
+		couldNotMeasure(t, err, "5 B more than gpumem can account for")
 	})
 }
 

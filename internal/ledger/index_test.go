@@ -12,7 +12,7 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	var x index
 	want := map[blockKey]*entry{}
 	for range 20_000 {
-		key := blockKey{Layer(random.IntN(3)), uintptr(random.IntN(600))}
+		key := blockKey{Layer(random.IntN(500)), uintptr(random.IntN(4))}
 		e := x.get(key.layer, key.address)
 		if e != want[key] {
 			t.Fatalf("%v gives %+v, want %+v", key, e, want[key])

@@ -110,6 +110,18 @@ func TestWhose(t *testing.T) {
 			s.test.parallel = 1
 			return Call{Who: older}
 		}},
+		"its child, beside those": {want: OwnShared, call: func(s *scene) Call {
+			s.Whose(s.scope, &Call{Who: older})
+			s.test.parallel = 1
+			return Call{Who: startedIn(s.scope)}
+		}},
+		"its child, which has opened a scope, beside a test": {want: Own, call: func(s *scene) Call {
+			s.openNeighbour(Config{})
+			child := startedIn(s.scope)
+			s.Open(child, Config{})
+			s.ScopeOf(child) // from now on its home is remembered
+			return Call{Who: child}
+		}},
 
 		"another test, on the stream that it names": {Config{Streams: []uintptr{stream}}, func(*scene) Call {
 			return Call{Who: whoIs(1), Stream: stream}

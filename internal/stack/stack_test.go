@@ -148,3 +148,9 @@ func TestOneStackHasASiteForEachFunctionAndNativeStack(t *testing.T) {
 		}
 	}
 }
+
+func TestSiteFromTheWarmUpOfAllocsPerRunServesItsRun(t *testing.T) {
+	if allocs := testing.AllocsPerRun(1, func() { Caller("api") }); allocs > 0 {
+		t.Errorf("finding it took %v allocations", allocs)
+	}
+}
