@@ -114,31 +114,50 @@ func TestLast(t *testing.T) { go func() { time.Sleep(late); Alloc(32) }() }`})
 		"Kept to the end, 20 B in all")
 }
 
-func TestSuspectWaitsOnlyForALineThatMayBeFreedLate(t *testing.T) {
-	p := newProject(t, map[string]string{"model_test.go": `package model
+const lateFrees = `package model
 import ("os"; "testing"; "time"; "github.com/gpumem/gpumem/cudaglue")
-func onGoroutine(n int64) cudaglue.Ptr { made := make(chan cudaglue.Ptr); go func() { made <- Alloc(n) }(); return <-made }
-func later(f func()) { time.AfterFunc(300 * time.Millisecond, f) }
-var count = map[string]int{}
-func run(t *testing.T) int { count[t.Name()]++; return count[t.Name()] }
-func TestCacheAndLateFree(t *testing.T) {
-	for first, i := run(t) == 1, 0; i < 2; i++ {
-		if p := onGoroutine(8); i > 0 || !first { later(func() { GPU().Free(p) }) }
+func onGoroutine(n int64) cudaglue.Ptr {
+	made := make(chan cudaglue.Ptr)
+	go func() { made <- Alloc(n) }()
+	return <-made
+}
+func note() {
+	runs, _ := os.ReadFile("runs")
+	os.WriteFile("runs", append(runs, 'x'), 0o666)
+}
+var current cudaglue.Ptr
+func TestSwap(t *testing.T) {
+	old := current
+	current = onGoroutine(8)
+	time.AfterFunc(300 * time.Millisecond, func() { GPU().Free(old) })
+}
+var hoard []cudaglue.Ptr
+func TestHoard(t *testing.T) { hoard = append(hoard, onGoroutine(4)); note() }
+var cleared int
+func TestClear(t *testing.T) {
+	for _, p := range hoard[min(len(hoard), 1):] { GPU().Free(p) }
+	hoard = nil
+	if cleared++; cleared == 1 { Alloc(16) }
+}
+func TestFirst(t *testing.T) { onGoroutine(2); note() }
+func TestLast(t *testing.T) { onGoroutine(1) }`
+
+func (p project) notedRuns() int { return len(cudatest.Must(os.ReadFile(filepath.Join(p.Dir, "runs")))) }
+
+func TestSuspectsShareOneWaitForLateFrees(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": lateFrees})
+	p.test(findings, "-run=Swap|First|Last", "FAIL: TestFirst", "FAIL: TestLast", "2 with findings, 0 not",
+		"Kept to the end, 8 B in all")
+	if runs := p.notedRuns(); runs > 1+8 {
+		t.Errorf("a leak that stood was repeated again, and ran %d times", runs)
 	}
 }
-func TestOneFreeIsLate(t *testing.T) {
-	switch p := onGoroutine(4); run(t) {
-	case 1:
-	case 8: later(func() { GPU().Free(p) })
-	default: GPU().Free(p)
-	}
-}
-func TestSteadyLeak(t *testing.T) {
-	if onGoroutine(2); run(t) == 8 { time.AfterFunc(450 * time.Millisecond, func() { os.WriteFile("waited", nil, 0o666) }) }
-}`})
-	p.test(findings, "", "FAIL: TestSteadyLeak", "1 with findings, 0 not", "Kept to the end, 12 B in all")
-	if _, err := os.Stat(filepath.Join(p.Dir, "waited")); err == nil {
-		t.Error("the repeat of a steady leak waited for late frees")
+
+func TestLeakThatALaterSuspectFreesStillFails(t *testing.T) {
+	p := newProject(t, map[string]string{"model_test.go": lateFrees})
+	p.test(findings, "-run=Hoard|Clear", "FAIL: TestHoard", "1 with findings, 0 not")
+	if runs := p.notedRuns(); runs <= 1+8 {
+		t.Errorf("it ran only %d times, so it waited before the next suspect began", runs)
 	}
 }
 

@@ -53,7 +53,7 @@ func (l *lazy[T]) get(compute func() T) T {
 func NewSite(api string, frames ...goruntime.Frame) *Site { return &Site{API: api, calls: frames} }
 
 // Current returns the caller's stack as a site of no driver function.
-func Current() *Site { return newSite("", callers(new([MaxDepth]uintptr)), nil) }
+func Current() *Site { return newSite("", callers(new(stackBuffer)), nil) }
 
 func newSite(api string, pcs []uintptr, native []Address) *Site {
 	s := &Site{API: api, calls: goruntime.Frames(pcs), native: aboveTheDriver(native)}

@@ -150,7 +150,10 @@ func TestOneStackHasASiteForEachFunctionAndNativeStack(t *testing.T) {
 }
 
 func TestSiteFromTheWarmUpOfAllocsPerRunServesItsRun(t *testing.T) {
-	if allocs := testing.AllocsPerRun(1, func() { Caller("api") }); allocs > 0 {
-		t.Errorf("finding it took %v allocations", allocs)
+	for _, depth := range []int{0, MaxDepth} {
+		find := func() { descend(0, depth, func() { Caller("api") }) }
+		if allocs := testing.AllocsPerRun(1, find); allocs > 0 {
+			t.Errorf("at depth %d, finding it took %v allocations", depth, allocs)
+		}
 	}
 }

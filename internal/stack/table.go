@@ -65,10 +65,10 @@ func here(api string, native Native, inCallback bool) *Site {
 
 // unwind is the slow way to a site, by the runtime's own unwinder. walked is what HashStack gave.
 func unwind(walked uint64, api string, native Native) *Site {
-	pcs := callers(new([MaxDepth]uintptr))
-	countsOurAllocations := goruntime.MergeAllocsPerRun(pcs)
+	pcs := callers(new(stackBuffer))
+	beneathAllocsPerRun := goruntime.MergeAllocsPerRun(pcs)
 	site := intern(pcs, api, native)
-	if walked != 0 && !countsOurAllocations {
+	if walked != 0 && !beneathAllocsPerRun { // which would count the new record as the program's allocation
 		add(goruntime.HashWith(walked, native.ID), site)
 	}
 	return site
@@ -146,21 +146,24 @@ func Join(inner, outer *Site) *Site {
 	return table.joined[key]
 }
 
+// stackBuffer spares all but the deepest stacks an allocation.
+type stackBuffer [4 * MaxDepth]uintptr
+
 // callers keeps both ends of a deep stack, since the inner names the line and the outer
 // the root, and from the middle one of each call, so that IgnoreLeak finds every function.
-func callers(buffer *[MaxDepth]uintptr) []uintptr {
-	if n := runtime.Callers(2, buffer[:]); n < MaxDepth {
-		return buffer[:n]
-	}
-	var all []uintptr
-	for room := 4 * MaxDepth; len(all) == cap(all); room *= 2 {
-		all = make([]uintptr, room)
+func callers(buffer *stackBuffer) []uintptr {
+	all := buffer[:runtime.Callers(2, buffer[:])]
+	for len(all) == cap(all) {
+		all = make([]uintptr, 2*len(all))
 		all = all[:runtime.Callers(2, all)]
 	}
-	kept, seen := slices.Clone(all[:MaxDepth-outermost]), map[uintptr]bool{}
-	for _, pc := range all[len(kept) : len(all)-outermost] {
-		if !seen[pc] {
-			seen[pc] = true
+	if len(all) < MaxDepth {
+		return all
+	}
+	const innermost = MaxDepth - outermost
+	kept := all[:innermost]
+	for _, pc := range all[innermost : len(all)-outermost] {
+		if !slices.Contains(kept[innermost:], pc) {
 			kept = append(kept, pc)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // This file has the suspects repeated, several to a process.
 
-// repeatEach gives a suspect one more try if its repeat is spoiled after those of others.
+// repeatEach gives a suspect one more try if its repeat is spoiled after those of others, or stays provisional.
 func (s *supervisor) repeatEach(e *ending, suspects map[int]*suspect) repeats {
 	all := repeats{}
 	var waiting []suspect
@@ -30,10 +30,14 @@ func (s *supervisor) repeatEach(e *ending, suspects map[int]*suspect) repeats {
 			if s.Repeat != defaultRepeat {
 				sus.Most -= r.Runs
 			}
-			if r.Spoiled != "" && i > 0 && (r.Runs == 0 || sus.Most >= leastRuns) {
+			switch {
+			case r.Provisional:
+				sus.AwaitsFrees = true
+				again = append(again, sus)
+			case r.Spoiled != "" && i > 0 && (r.Runs == 0 || sus.Most >= leastRuns):
 				sus.goesFirst = sus.goesFirst || r.Runs > 0
 				again = append(again, sus)
-			} else {
+			default:
 				all[sus.index] = r
 			}
 		}
@@ -88,7 +92,7 @@ func (s *supervisor) repeatInOneProcess(batch []suspect, hadRunners bool) []*rep
 
 func readRepeat(test testID, end exit) *repeat {
 	unfinished := &repeat{}
-	for _, e := range end.events {
+	for _, e := range slices.Backward(end.events) {
 		if e.Repeated != nil && e.Repeated.Test == test {
 			return e.Repeated
 		}

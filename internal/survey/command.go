@@ -122,7 +122,7 @@ func prepare(ctx context.Context, c *command, goenv goEnv, dir string) error {
 	if c.is("c") || c.values["o"] != "" {
 		c.addLinkerFlag("-X=" + thisPackage + ".compiled=" + s.encode())
 	} else {
-		c.addLinkerFlag("-compressdwarf=false") // which takes half of the link, for a binary that nobody keeps
+		c.addLinkerFlag("-compressdwarf=false") // compressing is half of the link, and nobody keeps this binary
 	}
 	if c.is("c") {
 		return nil

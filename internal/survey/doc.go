@@ -27,6 +27,6 @@
 //   - The supervisor: supervise.go, child.go, process_linux.go and relay.go run the test binary; suspects.go and
 //     batch.go have it repeat; trial.go, account.go, death.go, ratchet.go and update.go reach the verdicts.
 //   - The test binary: hooks.go, own.go, judgement.go, peak.go, runners.go and ancestry.go; for the run,
-//     record.go, ending.go and spare.go; for a repeat, repeat.go and growth.go.
+//     record.go, ending.go and spare.go; for a repeat, repeat.go, growth.go and late.go.
 //   - Between them: settings.go, journal.go, result.go, folder.go and status.go.
 package survey

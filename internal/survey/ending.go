@@ -85,11 +85,6 @@ func (r *recorder) reclaim(d *check.Device, e *ending, patience time.Duration) [
 	if pending != nil {
 		e.Outside.Notes = append(e.Outside.Notes, render.Doubt(pending))
 	}
-	for _, late := range d.Ledger.Evicted() {
-		if !late.ByTest {
-			r.runs[late.Test].test.FreedLate = true
-		}
-	}
 	remnants := d.Ledger.Remains(0)
 	if r.spare == nil { // what TestMain frees afterwards is no eviction
 		r.spare = spareFigures(evicted, remnants)

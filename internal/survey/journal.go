@@ -36,15 +36,15 @@ type testID struct {
 
 // suspect is the order to repeat one test.
 type suspect struct {
-	Test      testID
-	Most      int           // runs
-	Took      time.Duration // in the run
-	Lines     []string      // of the leftovers that may be its own
-	NeverLate []string      // those that are surely its own, unless the run saw any free of its come late
-	MayLeak   bool          // some are not a library's own
-	AboutPeak bool          // its peak is in question
-	Wait      time.Duration // after each run, for a leftover that came after the test's end
-	SkippedAt string        // in the run
+	Test        testID
+	Most        int           // runs
+	Took        time.Duration // in the run
+	Lines       []string      // of the leftovers that may be its own
+	MayLeak     bool          // some of those are not a library's own
+	AboutPeak   bool          // its peak is in question
+	Wait        time.Duration // after each run, for a leftover that came after the test's end
+	SkippedAt   string        // in the run
+	AwaitsFrees bool          // it waits for late frees before the next suspect begins; see late.go
 
 	// The supervisor's own.
 	index      int  // in ending.Tests
@@ -58,7 +58,7 @@ type event struct {
 	Began    *testID `json:",omitempty"`
 	Ended    *testID `json:",omitempty"`
 	Ending   *ending `json:",omitempty"` // a later one replaces it, unless that has no tests
-	Repeated *repeat `json:",omitempty"`
+	Repeated *repeat `json:",omitempty"` // a later one for the same test replaces it
 }
 
 // ending is what the run knows once its tests have ended.
@@ -88,7 +88,6 @@ type testRecord struct {
 	Result          result     // so far
 	Fallback        *judgement // of what it left, for when no repeat tells more; nil if there is nothing to say
 	Grew            bool       // in gauge mode, it may have left something
-	FreedLate       bool       // after its end, a goroutine that is no test's freed something of its
 	Peak            peak
 }
 
@@ -130,13 +129,14 @@ type earlierTest struct {
 
 // repeat is what a suspect's runs showed.
 type repeat struct {
-	Test      testID
-	Runs      int
-	Spoiled   string                   // why they prove nothing, or ""
-	Seen      map[string]ledger.Amount // the most that each line had alive after a run
-	Grown     map[string]rate          // the lines that leak
-	Judgement *judgement
-	Peaks     []peak // of each run
+	Test        testID
+	Runs        int
+	Spoiled     string                   // why they prove nothing, or ""
+	Seen        map[string]ledger.Amount // the most that each line had alive after a run
+	Grown       map[string]rate          // the lines that leak
+	Provisional bool                     // its leaks may yet be freed late
+	Judgement   *judgement
+	Peaks       []peak // of each run
 
 	accounted map[string]ledger.Amount // the supervisor's own; see lessLeak
 }

@@ -34,6 +34,8 @@ type repeater struct {
 	mu      sync.Mutex
 	waiting []suspect
 	current *suspectRuns // nil between suspects
+
+	provisional []provisional
 }
 
 // suspectRuns is one suspect's runs so far.
@@ -43,12 +45,12 @@ type suspectRuns struct {
 	growth
 	own *ownChecks
 
-	since, runBegan uint64 // by the ledger's clock
-	firstEnded      time.Time
-	context         cuda.Context // for the next run
-	outcomes        []*outcome.Outcome
-	gauged          levels
-	runners         int // before its first run
+	since, runBegan, measuredAt uint64 // by the ledger's clock
+	firstEnded                  time.Time
+	context                     cuda.Context // for the next run
+	outcomes                    []*outcome.Outcome
+	gauged                      levels
+	runners                     int // before its first run
 }
 
 func newRepeater() *repeater {
@@ -68,6 +70,7 @@ func (r *repeater) begin(t *testing.T, id testID, mayHold bool) (leaveOut bool) 
 		r.current = r.start(r.waiting[0])
 	}
 	s := r.current
+	s.AwaitsFrees = s.AwaitsFrees || len(r.waiting) == 1
 	plan := r.own.plan(t)
 	c, err := s.open(plan)
 	if err != nil {
@@ -112,12 +115,16 @@ func (r *repeater) start(s suspect) *suspectRuns {
 func (r *repeater) next() {
 	r.current.Runs = r.current.runs
 	write(event{Repeated: &r.current.repeat})
+	if r.current.Provisional {
+		r.provisional = append(r.provisional, r.current.provisionally())
+	}
 	r.waiting = r.waiting[1:]
 	if r.current.Spoiled != "" || r.current.outOfRoom {
 		r.waiting = nil // the others get a new process
 	}
 	r.current = nil
 	if len(r.waiting) == 0 {
+		r.confirm()
 		_ = flag.Set("test.count", "0") // it only saves the empty passes
 	}
 }
@@ -187,12 +194,16 @@ func (s *suspectRuns) awaitLateWork() {
 }
 
 func (s *suspectRuns) measureAgain() {
-	s.measure(ledger.Process().Remains(s.since), s.runBegan, func(rem *ledger.Remnant) bool {
-		if isLibraryOwned(&rem.Holding) {
-			return rem.Warm || s.own.hasSettled(&rem.Holding)
-		}
-		return rem.Warm || rem.Judged || s.own.suite != nil
-	})
+	s.measuredAt = ledger.Process().Now()
+	s.measure(ledger.Process().Remains(s.since), s.runBegan, s.own.excuses)
+}
+
+// excuses reports whether the program's own checks have dealt with a remnant of a repeat.
+func (own *ownChecks) excuses(rem *ledger.Remnant) bool {
+	if isLibraryOwned(&rem.Holding) {
+		return rem.Warm || own.hasSettled(&rem.Holding)
+	}
+	return rem.Warm || rem.Judged || own.suite != nil
 }
 
 // gaugedLevel counts each byte as an allocation, since counters show none.
@@ -255,7 +266,11 @@ func (s *suspectRuns) conclude(plan check.Plan) {
 	if s.Spoiled != "" {
 		return
 	}
-	s.awaitLateFrees(plan)
+	if s.AwaitsFrees {
+		s.awaitLateFrees(plan)
+	} else {
+		s.Provisional = s.mayBeFreedLate()
+	}
 	if s.runs < leastRuns && (len(s.leaking()) > 0 || s.gauged.leaks()) {
 		s.Spoiled = "-repeat let it run only once, which cannot tell a cache from a leak"
 		return
@@ -285,27 +300,4 @@ func (s *suspectRuns) conclude(plan check.Plan) {
 	if len(s.Judgement.Result.Leaks) > 0 && len(following) > 0 { // no record has those, but a failure shows them
 		s.Judgement = judge(plan, o, slices.Concat(leaks, following))
 	}
-}
-
-// awaitLateFrees is for a line that may only be freed late. The run has waited once for all suspects,
-// so none waits again for a line that it left then, and to which each run here has added.
-func (s *suspectRuns) awaitLateFrees(plan check.Plan) {
-	inDoubt := func() bool {
-		for name, line := range s.leaking() {
-			if !slices.Contains(s.NeverLate, name) || !line.rate().InEveryRun {
-				return true
-			}
-		}
-		return false
-	}
-	if !inDoubt() {
-		return
-	}
-	d, _ := check.OpenDevice() // the check has been opened on it
-	stillInDoubt := func() bool {
-		s.measureAgain()
-		return inDoubt()
-	}
-	_, _ = check.ReclaimRest(d, plan.Hooks, plan.Grace, stillInDoubt, stillInDoubt) // each run has reported a fault
-	s.measureAgain()
 }

@@ -56,9 +56,6 @@ func (s *supervisor) suspectsOf(e *ending, file baseline.File) map[int]*suspect 
 				sus := s.suspectIn(suspects, e, test)
 				sus.Lines = appendNew(sus.Lines, l.Line)
 				sus.MayLeak = sus.MayLeak || l.Fate == suspected
-				if l.Sure && l.Fate == suspected && !e.Tests[test].FreedLate {
-					sus.NeverLate = appendNew(sus.NeverLate, l.Line)
-				}
 			}
 		}
 	}
@@ -96,6 +93,7 @@ func (s *supervisor) suspectIn(suspects map[int]*suspect, e *ending, test int) *
 		suspects[test] = &suspect{
 			Test: record.ID, Most: most, Took: record.Took,
 			SkippedAt: record.SkippedAt, index: test,
+			AwaitsFrees: s.Repeat != defaultRepeat, // which leaves no runs for another try
 		}
 	}
 	return suspects[test]

@@ -76,7 +76,7 @@ func (t *Tracer) noteMiss(c *ledger.Call, why *doubt.Doubt) {
 }
 
 // auditor keeps audits apart. The program's calls wait for each, and overlapping ones would leave them no gap.
-var auditor = make(places, 1)
+var auditor = make(semaphore, 1)
 
 // audit returns one that began after the call. Checks that open at the same time share one, as do those that close.
 func (t *Tracer) audit(closing bool) *audit {

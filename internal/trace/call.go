@@ -11,7 +11,7 @@ import (
 type call struct {
 	ledger.Call
 	row      *row
-	place    *stack.Site // its Site, before a delegation or an asker adds to that; nil until findPlace
+	ownSite  *stack.Site // its Site, before a delegation or an asker adds to that; nil until findOwnSite
 	result   int
 	injected bool
 	queued   bool

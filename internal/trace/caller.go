@@ -7,16 +7,16 @@ import (
 
 // This file finds out who made a call, and where. That is most of an event's cost, so each action asks for its least.
 
-// findPlace fills in the site.
-func (c *call) findPlace() {
+// findOwnSite fills in the site and the root, which is all that a release needs.
+func (c *call) findOwnSite() {
 	native := stack.Native{ID: c.nativeStack, Resolve: hook.Frames, Whole: c.nativeThread}
 	if c.queued {
-		c.place = stack.OffGo(c.row.api, native)
+		c.ownSite = stack.OffGo(c.row.api, native)
 	} else {
-		c.place = stack.Here(c.row.api, native)
-		c.Root = c.place.Root
+		c.ownSite = stack.Here(c.row.api, native)
+		c.Root = c.ownSite.Root
 	}
-	c.Site = c.place
+	c.Site = c.ownSite
 }
 
 // findCaller fills in who is calling. A queued call came with all that can be known of that.
@@ -27,12 +27,12 @@ func (c *call) findCaller() {
 	}
 }
 
-// findSite is findCaller, with the place of the call.
+// findSite is findCaller and findOwnSite.
 func (c *call) findSite() {
-	if c.place == nil {
-		c.findPlace()
+	if c.ownSite == nil {
+		c.findOwnSite()
 	}
-	c.Site, c.identified = c.place, true
+	c.Site, c.identified = c.ownSite, true
 	if !c.queued {
 		c.SetAt(c.Site)
 	}

@@ -53,8 +53,8 @@
 //
 // The quiet moment keeps an audit from seeing a call that has reached the driver's count and not the ledger's. The
 // audit waits for the calls that move pools to return, and new ones wait for the audit, each for about 0.1 s. Past
-// that both go ahead, and the audit is compared with no other. Audits take turns, waiting 10 s at most, and the calls
-// that one has held up go before the next.
+// that both go ahead, and the audit is compared with no other. Audits take turns, waiting 10 s at most, so
+// that the calls which one has held up can go before the next.
 //
 // Counting endings keeps dead handles from the driver, which may crash on one. Each call that ends a context, a
 // module or an array is counted at its entry. A query about a queued event is made only if the count has not moved

@@ -39,8 +39,8 @@ func (t *Tracer) Handle(e *hook.Event) (fail bool) {
 	if c.row.action == beginCapture {
 		defer hook.Captures.Lower() // the callback raised it, so that no event is dropped before we know of the capture
 	}
-	if c.row.needsPlace {
-		c.findPlace() // this early, there are the fewest frames of ours to walk past
+	if c.row.needsSite {
+		c.findOwnSite() // this early, there are the fewest frames of ours to walk past
 	}
 	t.returned(&c)
 	if !t.rooms.isEmpty() && c.row.flags()&hook.Fallible != 0 {

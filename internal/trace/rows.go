@@ -47,10 +47,10 @@ type row struct {
 	direction ledger.Direction // for copyFixed
 	gated     bool             // it ends something that we may be using
 
-	api        string // the name without its version
-	releases   bool   // its flags have hook.Releases
-	needsPlace bool   // they have that, or hook.Fallible
-	perThread  bool   // the twin, to which stream 0 means the thread's own
+	api       string // the name without its version
+	releases  bool   // its flags have hook.Releases
+	needsSite bool   // they have that, or hook.Fallible
+	perThread bool   // the twin, to which stream 0 means the thread's own
 }
 
 func (r *row) has(which role) bool { return r.params[which].name != "" }

@@ -39,7 +39,7 @@ func (t *Tracer) matchRows() error {
 		}
 		r.api = unversioned(name)
 		r.releases = r.flags()&hook.Releases != 0
-		r.needsPlace = r.flags()&(hook.Releases|hook.Fallible) != 0
+		r.needsSite = r.flags()&(hook.Releases|hook.Fallible) != 0
 		r.perThread = name != fullName
 		t.rows[id] = &r
 		reported[name] = true

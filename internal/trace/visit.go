@@ -39,29 +39,29 @@ func (t *Tracer) visit(contexts []cuda.Context, f func(cuda.Context, *context)) 
 }
 
 // visitors bounds the visits at one time. Each takes a thread, and Go ends a program that has 10,000.
-var visitors = make(places, 64)
+var visitors = make(semaphore, 64)
 
-// places admits as many goroutines at a time as its capacity.
-type places chan struct{}
+// semaphore admits as many goroutines at a time as its capacity.
+type semaphore chan struct{}
 
 // enter reports whether it took a place in time. Those inside may be waiting
 // for a kernel that waits for the caller, who must then go ahead without one.
-func (p places) enter() (admitted bool) {
+func (s semaphore) enter() (admitted bool) {
 	const patience = 10 * time.Second
 	select {
-	case p <- struct{}{}:
+	case s <- struct{}{}:
 		return true // with no timer, which would cost every check an allocation
 	default:
 	}
 	select {
-	case p <- struct{}{}:
+	case s <- struct{}{}:
 		return true
 	case <-time.After(patience):
 		return false
 	}
 }
 
-func (p places) leave() { <-p }
+func (s semaphore) leave() { <-s }
 
 // EachDevice implements outcome.Source.
 func (t *Tracer) EachDevice(f func(ctx cuda.Context, device int, pools []uintptr)) *doubt.Doubt {

@@ -162,7 +162,7 @@ static APART void leave(uint32_t id, const gpumem_function *f, const gpumem_cupt
 
 	gpumem_event e = event_of(id, c);
 	if (flags & GPUMEM_FALLIBLE) e.injected = finish_failure(c, f);
-	if (f->flags & GPUMEM_FALLIBLE) e.in_pool_call = gpumem_in_pool_call();
+	if (f->flags & GPUMEM_FALLIBLE) e.in_pool_call = gpumem_in_pool_call(); // even if its entry was missed
 	if (flags & GPUMEM_LAUNCHES) e.symbol = (uintptr_t)c->symbol;
 	if (flags & GPUMEM_BEGINS_CAPTURE) gpumem_move_switch(GPUMEM_CAPTURES, 1); // Go lowers it after this event
 	e.result = *c->result;

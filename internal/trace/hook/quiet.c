@@ -17,7 +17,7 @@ static atomic_int audits;
 static gpumem_busy_count pool_calls;
 static _Atomic uint64_t intrusions = 1; // by calls that would wait no longer; never 0, which stands for failure
 
-// Calls that meet an audit sleep, since thousands may. Its end admits them all, so the next audit cannot overtake them.
+// Calls that meet an audit sleep, since thousands may. When none is left all are admitted, before another can begin.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // guards these, and each change of audits
 static pthread_cond_t admitted = PTHREAD_COND_INITIALIZER;
 static int waiting_calls;

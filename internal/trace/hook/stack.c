@@ -38,7 +38,7 @@ struct node {
 	gpumem_file *with_pool; // the innermost file so far that may have one
 	int may_unload;         // the file of this frame or of an inner one
 	atomic_int end;
-	uintptr_t go_frame; // the offset of the frame at which the stack ends; as a rule that is Go's
+	uintptr_t end_offset; // of the frame at which the stack ends; as a rule that is Go's
 	struct path *_Atomic path; // if the stack ends here, and has come again
 };
 
@@ -172,7 +172,7 @@ static SELDOM struct node *unwind(uintptr_t base, struct node *spare) {
 	struct node *n = u.depth ? root : NULL;
 	for (int i = 0; n && i < u.depth; i++) n = child_of(n, u.offset[i], u.pc[i]);
 	if (!n) n = spare;
-	n->go_frame = u.floor - base;
+	n->end_offset = u.floor - base;
 	n->end = u.end;
 	pthread_mutex_unlock(&growing);
 	return n;
@@ -210,15 +210,15 @@ static struct path *new_path(const struct node *tree, struct node *outermost) {
 	return p;
 }
 
-// Is look_up, after a wrong guess. It makes the stack the next one.
-static APART struct node *look_up_for(struct path *_Atomic *guess, struct node *tree, uintptr_t base, uintptr_t room) {
+// Is look_up, after a wrong guess. It puts the stack that it finds in the slot, as the next guess.
+static APART struct node *look_up_for(struct path *_Atomic *slot, struct node *tree, uintptr_t base, uintptr_t room) {
 	struct node *n = look_up(tree, base, room);
 	if (!n) return NULL;
 	if (!n->path && pthread_mutex_trylock(&growing) == 0) {
 		if (!n->path) n->path = new_path(tree, n);
 		pthread_mutex_unlock(&growing);
 	}
-	atomic_store_explicit(guess, n->path, memory_order_release);
+	atomic_store_explicit(slot, n->path, memory_order_release);
 	return n;
 }
 
@@ -300,9 +300,9 @@ __attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int sho
 	// Entering Go beneath "#cgo nocallback" ends the program. If we cannot see that flag, any call may be one.
 	int sees_flag = nocallback_offset != 0;
 	if (n->end == CUT_SHORT) {
-		stack.may_enter_go = sees_flag && has_go_pc(base, room, n->go_frame);
+		stack.may_enter_go = sees_flag && has_go_pc(base, room, n->end_offset);
 	} else if (n->end == IN_GO && record_offset != NOWHERE) {
-		const char *record = *(const char **)(base + n->go_frame + record_offset);
+		const char *record = *(const char **)(base + n->end_offset + record_offset);
 		if (id_offset) stack.goroutine = *(const uint64_t *)(record + id_offset);
 		stack.may_enter_go = room && sees_flag && !record[nocallback_offset];
 	}

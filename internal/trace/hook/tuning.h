@@ -9,7 +9,7 @@
 #define APART __attribute__((noinline))               // its caller only chooses it
 #define INLINED inline __attribute__((always_inline)) // its frame would be one more to look up
 
-// A count that many threads move has a line of the processor's cache to itself, or reading its neighbours would be slow.
+// A count that many threads move has a line of the cache to itself, or reading its neighbours would be slow.
 typedef struct {
 	_Alignas(64) _Atomic uint64_t n;
 } gpumem_busy_count;
