@@ -71,6 +71,20 @@ func TestNativeStacksOfOneDepthAreToldApart(t *testing.T) {
 	fails(t, r, "leaked 4 B in 4 allocations", "native_right")
 }
 
+func TestOldReturnAddressesInMemoryFromAllocaAreNoFrames(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("only there are frame pointers compared")
+	}
+	g := cudatest.Open(t)
+	call := startNative(t, g, cudatest.Build(t, "libnative.so", "cc", "-O0", "-fPIC", "testdata/native.c", "-lpthread"))
+	r := measure(t, func() {
+		for _, second := range []uintptr{0, 1, 0, 0, 1, 1, 0, 1} { // both ways are equally deep
+			call("native_padded", 1024-1008*second, 16+1008*second, second)
+		}
+	}, gpumemtest.IgnoreLeak("native_first_way"))
+	fails(t, r, "leaked 4 B in 4 allocations")
+}
+
 func TestOtherModulesAreFoldedUnlessAskedFor(t *testing.T) {
 	g := cudatest.Open(t)
 	block := func() {

@@ -87,7 +87,7 @@ func BenchmarkGrowth(b *testing.B) {
 	}{
 		{"open-checks", 1000, func(n int) { together(n, func() { shared(pair) }) }},
 		{"busy-checks", 500, func(n int) { together(n, pairs) }},
-		{"headroom-checks", 100, func(n int) { together(n, pairs, gpumemtest.Headroom(gpumemtest.MiB)) }},
+		{"headroom-checks", 200, func(n int) { together(n, pairs, gpumemtest.Headroom(gpumemtest.MiB)) }},
 		{"leaking-checks", 100, func(n int) { together(n, func() { g.Alloc(1) }, gpumemtest.Grace(0)) }},
 		{"owners", 500, func(n int) { // they share a worker, and a tenth of them leak
 			var started atomic.Int64

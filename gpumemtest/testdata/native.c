@@ -55,3 +55,12 @@ int native_work_at_exit(void) { return atexit(work_awhile); }
 // These two reach the driver at the same depth.
 int native_left(size_t bytes) { return native_work(bytes, 0); }
 int native_right(size_t bytes) { return native_work(bytes, 0); }
+
+// Each of these puts some bytes of its own on the stack, and leaves them as they were.
+static int pad_then_work(size_t padding) { return __builtin_alloca(padding) ? native_work(1, 0) : 1; }
+int native_first_way(size_t padding) { return pad_then_work(padding); }
+int native_second_way(size_t padding) { return pad_then_work(padding); }
+
+int native_padded(size_t outer, size_t inner, int second) {
+	return __builtin_alloca(outer) ? (second ? native_second_way : native_first_way)(inner) : 1;
+}

@@ -289,7 +289,9 @@ func (l *Ledger) leaveDevice(e *entry) {
 	}
 	l.clock++
 	l.slabEnded(e)
-	l.refundRooms(e)
+	if len(l.rooms) > 0 {
+		l.refundRooms(e)
+	}
 	for s := range e.origin.outward {
 		if e.countsFor(s) {
 			s.countFree(e, l.clock, l.hasUsersPools)

@@ -26,6 +26,7 @@ type ranges struct {
 	built    bool
 	spans    []reachingSpan
 	tierEnds []int // in spans
+	wasted   int   // how often searches have met a span that is not live
 }
 
 type reachingSpan struct {
@@ -96,9 +97,17 @@ func (r *ranges) near(start, end uintptr, f func(*span)) {
 }
 
 func (r *ranges) overlapping(start, end uintptr, f func(*entry)) {
+	if r.wasted > len(r.spans) { // by now, dropping those is the cheaper way
+		r.wasted, r.tierEnds = 0, r.tierEnds[:0]
+		r.makeTier()
+	}
 	r.near(start, end, func(s *span) {
-		if s.start < end && start < s.end && s.isLive() {
+		switch {
+		case s.start >= end || start >= s.end:
+		case s.isLive():
 			f(s.entry)
+		default:
+			r.wasted++
 		}
 	})
 }

@@ -64,6 +64,23 @@ func TestRangesDropWhatIsFreedAndAllocateNothing(t *testing.T) {
 	}
 }
 
+func TestRangesDropTheFreedSpansThatSearchesKeepMeeting(t *testing.T) {
+	r := ranges{built: true}
+	entries := make([]entry, 1000)
+	for i := range entries {
+		entries[i].seq = 1
+		r.add(span{uintptr(i), uintptr(i + 1), &entries[i], 1})
+	}
+	clear(entries[1:])
+	found := 0
+	for range 3 {
+		r.overlapping(0, 1000, func(*entry) { found++ })
+	}
+	if found != 3 || len(r.spans) != 1 {
+		t.Errorf("three searches found %d entries, and left %d spans", found, len(r.spans))
+	}
+}
+
 func TestMemoryThatIsMappedElsewhereLeavesItsOldPlace(t *testing.T) {
 	l := New()
 	l.Alloc(&Call{Who: whoIs(0), Site: site}, Virtual, 1, 100)

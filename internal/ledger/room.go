@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gpumem/gpumem/internal/doubt"
 	"github.com/gpumem/gpumem/internal/known"
@@ -82,6 +83,7 @@ func (l *Ledger) Shrink(s *Scope, headroom int64, devices []DeviceRoom) *Room {
 		scope: s, start: l.clock, charged: map[*entry]bool{}, holders: map[holder]Amount{},
 	}
 	l.rooms = append(l.rooms, r)
+	s.room = r
 	return r
 }
 
@@ -90,6 +92,7 @@ func (l *Ledger) Restore(r *Room) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.rooms = without(l.rooms, r)
+	r.scope.room = nil
 	r.restored = true
 	r.charged, r.holders = nil, nil
 }
@@ -110,9 +113,24 @@ func (r *Room) doubt(cause doubt.Cause) {
 	}
 }
 
+// roomsNear returns, outermost first, at least the rooms that a call may be for. Beside
+// many rooms it leaves out those of unrelated scopes, or each call would have to look at all.
+func (l *Ledger) roomsNear(o ownership) (near []*Room) {
+	if o.group != nil || len(l.rooms) <= int(o.scope.depth)+1 {
+		return l.rooms
+	}
+	for s := o.scope; s != nil; s = s.parent {
+		if s.room != nil {
+			near = append(near, s.room)
+		}
+	}
+	slices.Reverse(near)
+	return near
+}
+
 // roomsAround returns the rooms that limit a call on a device.
 func (l *Ledger) roomsAround(o ownership, device int) (around []*Room) {
-	for _, r := range l.rooms {
+	for _, r := range l.roomsNear(o) {
 		isDevice := 0 <= device && device < len(r.Devices)
 		if !isDevice || !r.ownsOrDoubts(o) {
 			continue
@@ -126,9 +144,12 @@ func (l *Ledger) roomsAround(o ownership, device int) (around []*Room) {
 }
 
 func (l *Ledger) countLeftOut(o ownership) {
+	if !o.mayBeLeftOut {
+		return
+	}
 	for _, r := range l.rooms {
 		s := r.scope
-		if o.mayBeLeftOut && s.takesNoStrays && !s.paused && o.relationTo(s) == Anothers {
+		if s.takesNoStrays && !s.paused && o.relationTo(s) == Anothers {
 			r.LeftOut++
 		}
 	}
@@ -245,7 +266,7 @@ func (l *Ledger) noteSlabInRooms(e *entry) {
 
 // refundRooms follows an entry that leaves the device.
 func (l *Ledger) refundRooms(e *entry) {
-	for _, r := range l.rooms {
+	for _, r := range l.roomsNear(ownership{scope: e.origin}) {
 		if r.charged[e] {
 			delete(r.charged, e)
 			r.change(e, -1)
@@ -278,7 +299,7 @@ func (l *Ledger) makeRoom(o ownership, freed Freed) {
 	if !freed.Kind.TakesRoom() {
 		return
 	}
-	for _, r := range l.rooms {
+	for _, r := range l.roomsNear(o) {
 		isOlder := freed.seq <= r.start
 		// A worker or a finalizer that frees another check's memory is taken to act for that check.
 		isForAnother := o.relationTo(r.scope) != Own && freed.isOfAnotherCheck(r.scope)

@@ -106,7 +106,7 @@ func (l *Ledger) nextRound(s *Scope) {
 func (l *Ledger) closeGrants(s *Scope) {
 	l.nextRound(s)
 	use := &s.usage.Room
-	for _, r := range l.rooms {
+	for _, r := range l.roomsNear(ownership{scope: s}) {
 		use.Noticed = use.Noticed || r.noticed && s.Within(r.scope)
 	}
 	for at, g := range s.grants.byKey {

@@ -17,6 +17,7 @@ type Scope struct {
 	inner  []*Scope // those directly inside it that are open and not paused
 
 	wholeTest *Scope // see WholeTest
+	room      *Room  // its own, between Shrink and Restore
 
 	takesNoStrays  bool // it has OwnGoroutines or names streams
 	insideManyRuns bool // some scope around it has ManyRuns

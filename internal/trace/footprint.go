@@ -86,7 +86,7 @@ func (t *Tracer) sampleEach(c *call) {
 		if relation != ledger.Own && c.Root != goruntime.FinalizerRoot {
 			f.doubt = doubt.Of(doubt.FootprintShared) // it comes first, since it may be why the proof of NVML failed
 		}
-		if !f.inFull && f.doubt.Is(doubt.FootprintShared) {
+		if f.doubt.Is(doubt.FootprintShared) {
 			t.footprints.remove(f) // so checks that run side by side do not all look at each other's calls
 			continue
 		}

@@ -3,6 +3,7 @@
 // C stacks. Unwinding takes microseconds, so each stack is unwound once and put in a
 // tree, along with where its return addresses lie. A return address fixes the size of
 // the next frame, so a later call can follow the tree by reading just those places.
+// A function that calls alloca has no fixed size, but it has a frame pointer, which is compared too.
 // Even that misses the processor's cache at every frame, so a call first tries a guess.
 //
 // The end of the stack also tells whether the thread may enter Go: only if a goroutine is
@@ -28,28 +29,32 @@ enum { WORD = sizeof(uintptr_t), MAX_DEPTH = 128, MAX_NODES = 1 << 20, MAX_FRAME
 // How a stack ends. It is cut short where code has no unwinding tables.
 enum { GOES_ON, IN_GO, IN_NATIVE, CUT_SHORT };
 
-// A node is a frame, and its parent the frame that it called. A stack's id is the address of its outermost node.
-// Readers take no lock, so nodes are never freed. Offsets are from the frame of gpumem_current_stack.
-struct node {
+// A mark is how a frame is recognised. Offsets are from the frame of gpumem_current_stack.
+struct mark {
 	uintptr_t offset, pc; // where its return address lies, and what that is
+	uintptr_t link;       // where a pointer to the word below that has been saved, or NOWHERE
+};
+
+// A node is a frame, and its parent the frame that it called. A stack's id is the address of its outermost node.
+// Readers take no lock, so nodes are never freed.
+struct node {
+	struct mark mark;
 	struct node *parent, *sibling;
 	struct node *_Atomic child;
 	gpumem_file *file;
 	gpumem_file *with_pool; // the innermost file so far that may have one
 	int may_unload;         // the file of this frame or of an inner one
 	atomic_int end;
-	uintptr_t end_offset; // of the frame at which the stack ends; as a rule that is Go's
+	uintptr_t end_offset;      // of the frame at which the stack ends; as a rule that is Go's
 	struct path *_Atomic path; // if the stack ends here, and has come again
 };
 
-// A path is the places and the return addresses of a whole stack, side by side. It is never freed either.
+// A path is the marks of a whole stack, side by side. It is never freed either.
 struct path {
 	const struct node *tree;
 	struct node *outermost;
 	int depth;
-	struct {
-		uintptr_t offset, pc;
-	} frames[]; // the outermost first
+	struct mark marks[]; // the outermost first
 };
 
 // The guess is the stack that last came with the same kind of event, and was as deep in bytes.
@@ -73,14 +78,32 @@ struct unwinding {
 	uintptr_t floor; // the top of the last frame so far
 	uintptr_t exit;  // the function beneath which tracing stops
 	int depth, end;
-	uintptr_t offset[MAX_DEPTH], pc[MAX_DEPTH];
+	uintptr_t frame_pointer, saved_at; // that register in the last frame so far, and the offset of its saved copy
+	struct mark marks[MAX_DEPTH];
 };
 
-static READS_FRAMES uintptr_t offset_of_return(const struct unwinding *u, uintptr_t top, uintptr_t pc) {
+// Searches the last frame so far, from its top down.
+static READS_FRAMES uintptr_t offset_of(const struct unwinding *u, uintptr_t top, uintptr_t word) {
 	if (top - u->floor >= MAX_FRAME_BYTES) return NOWHERE; // the unwinder has crossed to another stack
 	for (uintptr_t at = top - WORD; at >= u->floor; at -= WORD)
-		if (*(uintptr_t *)at == pc) return at - u->base;
+		if (*(uintptr_t *)at == word) return at - u->base;
 	return NOWHERE;
+}
+
+// Returns the link of the frame that ends at top, and moves on to its caller's frame pointer.
+static uintptr_t follow_frame_pointer(struct unwinding *u, struct _Unwind_Context *caller, uintptr_t top) {
+#ifdef __x86_64__
+	enum { RBP = 6 };
+	int has_frame_pointer = u->frame_pointer == top - 2 * WORD;
+	uintptr_t link = has_frame_pointer ? u->saved_at : NOWHERE;
+	uintptr_t callers = _Unwind_GetGR(caller, RBP);
+	if (callers != u->frame_pointer) u->saved_at = offset_of(u, top, callers); // this frame has changed it
+	u->frame_pointer = callers;
+	return link;
+#else
+	(void)u, (void)caller, (void)top;
+	return NOWHERE;
+#endif
 }
 
 static READS_FRAMES _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *argument) {
@@ -95,8 +118,8 @@ static READS_FRAMES _Unwind_Reason_Code note_frame(struct _Unwind_Context *conte
 	if (_Unwind_GetRegionStart(context) == u->exit) gpumem_stop();
 	if (top <= u->base) return _URC_NO_REASON;
 	if (u->depth == MAX_DEPTH) u->depth--; // keep the outermost
-	u->offset[u->depth] = offset_of_return(u, top, pc);
-	u->pc[u->depth] = pc;
+	uintptr_t link = follow_frame_pointer(u, context, top);
+	u->marks[u->depth] = (struct mark){.offset = offset_of(u, top, pc), .pc = pc, .link = link};
 	u->depth++;
 	u->floor = top;
 	return u->end == IN_GO ? _URC_END_OF_STACK : _URC_NO_REASON;
@@ -118,7 +141,7 @@ READS_FRAMES gpumem_go_call gpumem_learn_go_call(uintptr_t record) {
 		struct unwinding u = {.base = base, .floor = base, .exit = NOWHERE};
 		_Unwind_Backtrace(note_frame, &u);
 		if (!u.depth) return (gpumem_go_call){0};
-		go_pc = u.pc[u.depth - 1];
+		go_pc = u.marks[u.depth - 1].pc;
 		record_offset = find_record(u.floor, record);
 		root = calloc(1, sizeof *root);
 	}
@@ -146,15 +169,14 @@ static int may_unload(const gpumem_file *file) {
 }
 
 // Finds or adds a child, under the lock. Returns null if there is no room.
-static struct node *child_of(struct node *parent, uintptr_t offset, uintptr_t pc) {
+static struct node *child_of(struct node *parent, struct mark mark) {
 	for (struct node *n = parent->child; n; n = n->sibling)
-		if (n->offset == offset && n->pc == pc) return n;
+		if (memcmp(&n->mark, &mark, sizeof mark) == 0) return n;
 	struct node *n = nodes < MAX_NODES ? calloc(1, sizeof *n) : NULL;
 	if (!n) return NULL;
 	nodes++;
-	n->offset = offset;
-	n->pc = pc;
-	n->file = gpumem_is_in_wrapper(pc - 1) ? NULL : gpumem_file_at(pc - 1);
+	n->mark = mark;
+	n->file = gpumem_is_in_wrapper(mark.pc - 1) ? NULL : gpumem_file_at(mark.pc - 1);
 	n->with_pool = parent->with_pool;
 	if (!n->with_pool && n->file && n->file->may_have_pool) n->with_pool = n->file;
 	n->may_unload = parent->may_unload || may_unload(n->file);
@@ -170,7 +192,7 @@ static SELDOM struct node *unwind(uintptr_t base, struct node *spare) {
 	_Unwind_Backtrace(note_frame, &u);
 	pthread_mutex_lock(&growing);
 	struct node *n = u.depth ? root : NULL;
-	for (int i = 0; n && i < u.depth; i++) n = child_of(n, u.offset[i], u.pc[i]);
+	for (int i = 0; n && i < u.depth; i++) n = child_of(n, u.marks[i]);
 	if (!n) n = spare;
 	n->end_offset = u.floor - base;
 	n->end = u.end;
@@ -178,14 +200,16 @@ static SELDOM struct node *unwind(uintptr_t base, struct node *spare) {
 	return n;
 }
 
-static READS_FRAMES int is_on_stack(const struct node *n, uintptr_t base, uintptr_t room) {
-	return n->offset < room && *(uintptr_t *)(base + n->offset) == n->pc;
+// The mark must lie within the stack. Without its link, an old return address in alloca's memory could pass.
+static READS_FRAMES int is_on_stack(const struct mark *m, uintptr_t base) {
+	uintptr_t at = base + m->offset;
+	return *(uintptr_t *)at == m->pc && (m->link == NOWHERE || *(uintptr_t *)(base + m->link) == at - WORD);
 }
 
 // The quick way to a stack's outermost node. Returns null if the stack is not in the tree.
 static READS_FRAMES struct node *look_up(const struct node *tree, uintptr_t base, uintptr_t room) {
 	for (struct node *n = tree ? tree->child : NULL; n;) {
-		if (!is_on_stack(n, base, room)) n = n->sibling;
+		if (n->mark.offset >= room || !is_on_stack(&n->mark, base)) n = n->sibling;
 		else if (n->end == GOES_ON) n = n->child;
 		else return n;
 	}
@@ -197,16 +221,13 @@ static struct path *new_path(const struct node *tree, struct node *outermost) {
 	static size_t all_bytes;
 	int depth = 0;
 	for (const struct node *n = outermost; n != tree; n = n->parent) depth++;
-	size_t bytes = sizeof(struct path) + depth * sizeof outermost->path->frames[0];
+	size_t bytes = sizeof(struct path) + depth * sizeof(struct mark);
 	struct path *p = all_bytes < MAX_PATH_BYTES ? malloc(bytes) : NULL;
 	if (!p) return NULL;
 	all_bytes += bytes;
 	*p = (struct path){.tree = tree, .outermost = outermost, .depth = depth};
 	const struct node *n = outermost;
-	for (int i = 0; i < depth; i++, n = n->parent) {
-		p->frames[i].offset = n->offset;
-		p->frames[i].pc = n->pc;
-	}
+	for (int i = 0; i < depth; i++, n = n->parent) p->marks[i] = n->mark;
 	return p;
 }
 
@@ -224,9 +245,9 @@ static APART struct node *look_up_for(struct path *_Atomic *slot, struct node *t
 
 // Inner frames lie lower, so the outermost alone can be out of the room.
 static READS_FRAMES int is_right(const struct path *guess, const struct node *tree, uintptr_t base, uintptr_t room) {
-	if (!guess || guess->tree != tree || guess->frames[0].offset >= room) return 0;
+	if (!guess || guess->tree != tree || guess->marks[0].offset >= room) return 0;
 	for (int i = 0; i < guess->depth; i++)
-		if (*(uintptr_t *)(base + guess->frames[i].offset) != guess->frames[i].pc) return 0;
+		if (!is_on_stack(&guess->marks[i], base)) return 0;
 	return 1;
 }
 
@@ -312,5 +333,5 @@ __attribute__((noinline)) READS_FRAMES gpumem_stack gpumem_current_stack(int sho
 gpumem_frame gpumem_outermost_frame(uintptr_t id) {
 	const struct node *n = (const struct node *)id;
 	int is_innermost = !n->parent->parent;
-	return (gpumem_frame){.inner = is_innermost ? 0 : (uintptr_t)n->parent, .file = n->file, .pc = n->pc - 1};
+	return (gpumem_frame){.inner = is_innermost ? 0 : (uintptr_t)n->parent, .file = n->file, .pc = n->mark.pc - 1};
 }
