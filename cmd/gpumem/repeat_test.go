@@ -142,7 +142,9 @@ func TestClear(t *testing.T) {
 func TestFirst(t *testing.T) { onGoroutine(2); note() }
 func TestLast(t *testing.T) { onGoroutine(1) }`
 
-func (p project) notedRuns() int { return len(cudatest.Must(os.ReadFile(filepath.Join(p.Dir, "runs")))) }
+func (p project) notedRuns() int {
+	return len(cudatest.Must(os.ReadFile(filepath.Join(p.Dir, "runs"))))
+}
 
 func TestSuspectsShareOneWaitForLateFrees(t *testing.T) {
 	p := newProject(t, map[string]string{"model_test.go": lateFrees})
