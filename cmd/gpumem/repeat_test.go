@@ -68,7 +68,7 @@ func TestCache(t *testing.T) {
 	} {
 		p.Write("runs", "")
 		omits(t, p.test(want.status, "-timeout=20s "+flag), "still added")
-		if got := len(cudatest.Must(os.ReadFile(filepath.Join(p.Dir, "runs")))); got != want.runs {
+		if got := p.notedRuns(); got != want.runs {
 			t.Errorf("with %q it ran %d times, want %d", flag, got, want.runs)
 		}
 	}

@@ -5,9 +5,9 @@ import "math/bits"
 // index finds live entries by their id, and blocks by their layer too. Its zero value is empty.
 //
 // It is a hash table whose chains run through the entries. Nearly every event adds or
-// removes one, and with a map that took a fifth of the ledger's time.
+// removes one, which takes fewer instructions here than in a map.
 type index struct {
-	buckets []*entry // their number is a power of two
+	buckets []*entry
 	count   int
 }
 

@@ -14,8 +14,8 @@ import (
 // each has a provisional verdict, which is confirmed at the end if all that it left is still there. If some is gone,
 // a later suspect may have freed it. So the supervisor has it repeated again, and then it waits by itself.
 
-// mayBeFreedLate reports whether that goes for a line that leaks.
-// It does not for one that the run left, on the test's own stack.
+// mayBeFreedLate reports whether any line that leaks is worth a wait.
+// One is not if it is on the test's own stack, and the first run left it too.
 func (s *suspectRuns) mayBeFreedLate() bool {
 	for name, line := range s.leaking() {
 		if line.sample.Site.Root != goruntime.TestRoot || !slices.Contains(s.Lines, name) {

@@ -80,6 +80,14 @@ func (own *ownChecks) hasSettled(h *ledger.Holding) bool {
 	return own.settled[h.Site.Line()]
 }
 
+// excuses reports whether the program's own checks have dealt with a remnant of a repeat.
+func (own *ownChecks) excuses(rem *ledger.Remnant) bool {
+	if isLibraryOwned(&rem.Holding) {
+		return rem.Warm || own.hasSettled(&rem.Holding)
+	}
+	return rem.Warm || rem.Judged || own.suite != nil
+}
+
 // plan is that of the command's check around a test. It has those of CheckMain's options that bear on one test.
 func (own *ownChecks) plan(t *testing.T) check.Plan {
 	plan := own.options()

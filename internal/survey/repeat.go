@@ -198,14 +198,6 @@ func (s *suspectRuns) measureAgain() {
 	s.measure(ledger.Process().Remains(s.since), s.runBegan, s.own.excuses)
 }
 
-// excuses reports whether the program's own checks have dealt with a remnant of a repeat.
-func (own *ownChecks) excuses(rem *ledger.Remnant) bool {
-	if isLibraryOwned(&rem.Holding) {
-		return rem.Warm || own.hasSettled(&rem.Holding)
-	}
-	return rem.Warm || rem.Judged || own.suite != nil
-}
-
 // gaugedLevel counts each byte as an allocation, since counters show none.
 func (s *suspectRuns) gaugedLevel(o *outcome.Outcome) ledger.Amount {
 	bytes := gaugedGrowth(o)

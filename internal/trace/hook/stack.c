@@ -4,7 +4,7 @@
 // tree, along with where its return addresses lie. A return address fixes the size of
 // the next frame, so a later call can follow the tree by reading just those places.
 // A function that calls alloca has no fixed size, but it has a frame pointer, which is compared too.
-// Even that misses the processor's cache at every frame, so a call first tries a guess.
+// Following the tree misses the processor's cache at every frame, so a call first tries a guess.
 //
 // The end of the stack also tells whether the thread may enter Go: only if a goroutine is
 // calling C on this very stack. A native thread, a thread's destructors and a fiber end elsewhere.
